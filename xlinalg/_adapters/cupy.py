@@ -1,0 +1,37 @@
+"""CuPy arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cupy
+
+from xlinalg import _solve
+from xlinalg._adapters.eager import layout_of, refuse_sparse
+from xlinalg._gpu.cupy_device import gpu
+from xlinalg._problem import Array, Layout, Problem
+from xlinalg._routes import Device
+
+
+def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
+    if b is None and a.data.device_id == cupy.cuda.runtime.getDevice():
+        # Switching devices costs microseconds, which a small call notices.
+        return _solve.solve(gpu(a.data.device_id), layout_of(problem, a, None), a, None)
+    index, a, b = _as_operands(a, b)
+    with cupy.cuda.Device(index):
+        return _solve.solve(gpu(index), layout_of(problem, a, b), a, b)
+
+
+def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
+    index, a, b = _as_operands(a, b)
+    return gpu(index), layout_of(problem, a, b)
+
+
+def _as_operands(a: Any, b: Any) -> tuple[int, Array, Array | None]:
+    refuse_sparse(b)
+    indices = {x.device.id for x in (a, b) if isinstance(x, cupy.ndarray)}
+    if len(indices) > 1:
+        raise ValueError(f"a and b must be on one device, got {a.device} and {b.device}")
+    index = indices.pop()
+    with cupy.cuda.Device(index):
+        return index, cupy.asarray(a), None if b is None else cupy.asarray(b)

@@ -1,0 +1,58 @@
+"""NumPy arrays, and whatever NumPy turns into one, such as nested lists."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from xlinalg import _solve
+from xlinalg._problem import Array, DType, Layout, Problem, describe
+from xlinalg._routes import Device
+
+
+def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
+    a, b = _as_operands(a, b)
+    return _solve.solve(None, layout_of(problem, a, b), a, b)
+
+
+def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
+    return None, layout_of(problem, *_as_operands(a, b))
+
+
+def layout_of(problem: Problem, a: Array, b: Array | None) -> Layout:
+    """The layout for operands that have NumPy's shapes and dtypes."""
+    if b is None:
+        return describe(problem, a.shape, _dtype_name(a.dtype))
+    return describe(problem, a.shape, _dtype_name(a.dtype), b.shape, _dtype_name(b.dtype))
+
+
+@functools.lru_cache(maxsize=64)
+def _dtype_name(dtype: DType) -> str:
+    # NumPy builds the name anew each time, which a small call notices.
+    return dtype.name
+
+
+def refuse_sparse(operand: object) -> None:
+    if hasattr(operand, "toarray") and hasattr(operand, "nnz"):
+        raise TypeError(
+            "sparse matrices are not supported: pass `.toarray()`, or use "
+            "scipy.sparse.linalg.eigsh or eigs for a few eigenvalues"
+        )
+
+
+def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
+    return _as_numpy(a), None if b is None else _as_numpy(b)
+
+
+def _as_numpy(operand: Any) -> Array:
+    if type(operand) is np.ndarray:
+        return operand
+    refuse_sparse(operand)
+    if np.ma.is_masked(operand):
+        raise ValueError(
+            "the array has masked entries, for which eigenvalues are undefined: "
+            "give them values with `.filled(value)`"
+        )
+    return np.asarray(operand)

@@ -1,0 +1,130 @@
+"""Real GPUs, through CuPy."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from xlinalg._gpu.device import DeviceFacts, Gpu, Grid, Kernel
+from xlinalg._gpu.source import ModuleSpec
+from xlinalg._problem import Array
+
+COMPILER_OPTIONS = ("--std=c++17",)
+_DEFAULT_SHARED_LIMIT = 48 * 1024
+
+
+def import_cupy() -> Any:
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        if error.name != "cupy":
+            raise
+        raise ModuleNotFoundError(
+            "xlinalg needs CuPy to solve on a GPU. Install it with `pip install cupy-cuda13x`, "
+            "`pip install cupy-cuda12x` or `pip install cupy-rocm-7-0`, to match your driver.",
+            name="cupy",
+        ) from None
+    return cupy
+
+
+@functools.cache
+def gpu(index: int) -> CupyGpu:
+    """The one object for the device of this number."""
+    return CupyGpu(index)
+
+
+def find_gpus() -> tuple[list[CupyGpu], str | None]:
+    """Every usable GPU, or none and the reason."""
+    try:
+        runtime = import_cupy().cuda.runtime
+    except ImportError as error:
+        return [], str(error).strip()
+    try:
+        count = runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        return [], f"CuPy finds no GPU ({error})"
+    return [gpu(index) for index in range(count)], None if count else "CuPy finds no GPU"
+
+
+class CupyGpu(Gpu):
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.xp = import_cupy()
+        self.index = index
+        self.label = f"cuda:{index}"
+        self.facts = _read_facts(self.xp.cuda.runtime, index)
+        self._modules: dict[ModuleSpec, Any] = {}
+        self._thread_state = threading.local()
+
+    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel:
+        if spec not in self._modules:
+            self._modules[spec] = self.xp.RawModule(code=spec.source(), options=COMPILER_OPTIONS)
+        raw_kernel = self._modules[spec].get_function(entry)
+        if self.facts.platform == "cuda" and self.facts.shared_bytes > _DEFAULT_SHARED_LIMIT:
+            # Raised once and for all: the limit does not affect a launch that asks for less.
+            raw_kernel.max_dynamic_shared_size_bytes = (
+                self.facts.shared_bytes - raw_kernel.shared_size_bytes
+            )
+        function = raw_kernel.kernel
+
+        def launch(
+            grid: Grid, threads: int, *arguments: Array | int | None, shared_bytes: int = 0
+        ) -> None:
+            blocks = grid if isinstance(grid, tuple) else (grid,)
+            function(
+                blocks,
+                (threads,),
+                arguments,
+                shared_mem=shared_bytes,
+                enable_cooperative_groups=cooperative,
+            )
+
+        return launch
+
+    def free_bytes(self) -> int:
+        pool = self.xp.get_default_memory_pool()
+        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if pool.get_limit():
+            free = min(free, pool.get_limit() - pool.used_bytes())
+        return int(free)
+
+    def is_capturing(self) -> bool:
+        # CuPy cannot capture on ROCm, and raises when asked.
+        return self.facts.platform == "cuda" and self.xp.cuda.get_current_stream().is_capturing()
+
+    def raises_flag(self, launch: Callable[[int], None]) -> bool:
+        # The flag lives in pinned host memory, which spares a memset before and a copy after.
+        state = self._thread_state
+        if not hasattr(state, "flag"):
+            memory = self.xp.cuda.alloc_pinned_memory(4)
+            state.flag, state.address = np.frombuffer(memory, np.int32, 1), memory.ptr
+        state.flag[0] = 0
+        launch(state.address)
+        self.xp.cuda.get_current_stream().synchronize()
+        return bool(state.flag[0])
+
+    def to_host(self, array: Array) -> Array:
+        return array.get()
+
+
+def _read_facts(runtime: Any, index: int) -> DeviceFacts:
+    properties = runtime.getDeviceProperties(index)
+    if runtime.is_hip:
+        architecture = properties["gcnArchName"].decode().partition(":")[0]
+        shared_bytes = properties["sharedMemPerBlock"]
+    else:
+        architecture = f"sm_{properties['major']}{properties['minor']}"
+        shared_bytes = properties["sharedMemPerBlockOptin"]
+    return DeviceFacts(
+        platform="rocm" if runtime.is_hip else "cuda",
+        name=properties["name"].decode(),
+        architecture=architecture,
+        lanes=properties["warpSize"],
+        shared_bytes=shared_bytes,
+        processors=properties["multiProcessorCount"],
+        total_bytes=properties["totalGlobalMem"],
+    )

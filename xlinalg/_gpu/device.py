@@ -1,0 +1,83 @@
+"""What a launcher may ask of a GPU. `cupy_device` and the tests' emulator both provide it."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from xlinalg._gpu.source import ModuleSpec
+from xlinalg._problem import Array, DType
+
+Grid: TypeAlias = int | tuple[int, ...]
+
+
+class DeviceFacts(NamedTuple):
+    platform: Literal["cuda", "rocm"]
+    name: str
+    architecture: str
+    """Such as "sm_90" or "gfx942"."""
+    lanes: int
+    """Threads in a warp or wave."""
+    shared_bytes: int
+    """The most shared memory that one block can have."""
+    processors: int
+    total_bytes: int
+
+
+class Kernel(Protocol):
+    def __call__(
+        self, grid: Grid, threads: int, *arguments: Array | int | None, shared_bytes: int = 0
+    ) -> None:
+        """Queue a launch on the current stream. An array stands for its pointer, None for null."""
+
+
+class Gpu(abc.ABC):
+    """One device. Work goes to the current stream, and the device must be the current one."""
+
+    label: str
+    """As `device=` spells it."""
+    facts: DeviceFacts
+    xp: Any
+    """The namespace of this device's arrays. All workspace comes from `xp.empty` and its kin."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+
+    def kernel(
+        self, file: str, entry: str, dtype: DType, *, cooperative: bool = False, **defines: int
+    ) -> Kernel:
+        """An entry point of kernels/entry/`file`.cuh, compiled on first use.
+
+        The blocks of a cooperative kernel all run at once, so they may wait for each other. The
+        launcher must then ask for no more blocks than the device can hold.
+        """
+        key = (file, entry, dtype, cooperative, *defines.items())
+        kernel = self._kernels.get(key)
+        if kernel is None:
+            spec = ModuleSpec(file, dtype, self.facts.lanes, tuple(sorted(defines.items())))
+            kernel = self._kernels[key] = self._load(spec, entry, cooperative)
+        return kernel
+
+    @abc.abstractmethod
+    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...
+
+    @abc.abstractmethod
+    def free_bytes(self) -> int:
+        """The memory that an allocation could still get."""
+
+    @abc.abstractmethod
+    def is_capturing(self) -> bool:
+        """Whether the current stream is being recorded into a graph, and so cannot be awaited."""
+
+    @abc.abstractmethod
+    def raises_flag(self, launch: Callable[[int], None]) -> bool:
+        """Call `launch` with the address of a zeroed int, wait, and say whether it was set."""
+
+    @abc.abstractmethod
+    def to_host(self, array: Array) -> Array:
+        """A NumPy copy. Waits for the current stream."""
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    return -(-items // per_block)

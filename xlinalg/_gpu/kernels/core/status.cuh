@@ -1,0 +1,8 @@
+// What became of a matrix. The values are those of `Status` in _problem.py.
+#pragma once
+
+using Status = unsigned char;
+constexpr Status kSolved = 0;
+constexpr Status kNotFinite = 1;
+constexpr Status kNotConverged = 2;
+constexpr Status kNotPositiveDefinite = 3;
