@@ -1,0 +1,113 @@
+"""The accuracy that every route promises, measured in double precision for each matrix."""
+
+import numpy as np
+import scipy.linalg
+
+
+def _in_double(x):
+    return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
+
+
+def _norm(x):
+    return np.abs(x).sum(axis=-2).max(axis=-1)
+
+
+def _unit(v):
+    return v.shape[-2] * np.finfo(v.dtype).eps
+
+
+def residual(a, w, v):
+    """|AV - VW| / (n eps |A|) in the 1-norm."""
+    unit = _unit(v)
+    a, w, v = map(_in_double, (a, w, v))
+    peak = np.abs(a).max(axis=(-2, -1))
+    scale = np.ldexp(1.0, -np.frexp(peak)[1])
+    a, w = a * scale[..., None, None], w * scale[..., None]
+    return _norm(a @ v - v * w[..., None, :]) / (unit * np.where(peak > 0, _norm(a), 1))
+
+
+def orthogonality(v):
+    """|V^H V - I| / (n eps) in the 1-norm."""
+    double = _in_double(v)
+    return _norm(double.conj().mT @ double - np.eye(v.shape[-1])) / _unit(v)
+
+
+def _stacks(a, w, v):
+    return a.reshape(-1, *a.shape[-2:]), w.reshape(-1, w.shape[-1]), v.reshape(-1, *v.shape[-2:])
+
+
+def assert_eigh(a, w, v):
+    """Check `eigh`'s results, all or a subset, for `a` with both triangles filled."""
+    a, w, v = _stacks(a, w, v)
+    assert (w.dtype, v.dtype) == (np.finfo(a.dtype).dtype, a.dtype)
+    assert (w[:, 1:] >= w[:, :-1]).all(), "values must ascend"
+    small = a.shape[-1] <= 32
+    errors = np.stack([residual(a, w, v), orthogonality(v)], axis=1)
+    for k in np.flatnonzero(~(errors <= (20 if small else 4)).all(axis=1)):
+        assert not small, f"matrix {k}: residual and orthogonality {errors[k]}"
+        w_lapack, v_lapack = scipy.linalg.eigh(a[k], driver="evd")
+        lapack = np.array([residual(a[k], w_lapack, v_lapack), orthogonality(v_lapack)])
+        assert (errors[k] <= np.maximum(4, 3 * lapack)).all(), f"matrix {k}: {errors[k]}, {lapack}"
+
+
+def assert_eigvalsh(a, w, wanted=slice(None)):
+    """Hermitian values move no further than the backward error that `eigh` may have."""
+    assert w.dtype == np.finfo(a.dtype).dtype
+    assert (w[..., 1:] >= w[..., :-1]).all(), "values must ascend"
+    bound = (20 if a.shape[-1] <= 32 else 4) * _unit(a) * _norm(_in_double(a))
+    error = np.abs(w - np.linalg.eigvalsh(_in_double(a))[..., wanted]).max(axis=-1)
+    assert (error <= bound).all(), f"matrices {np.flatnonzero(~(error <= bound))}"
+
+
+def assert_conjugate_pairs(w, v=None):
+    """For real input: exact pairs, adjacent, with the positive imaginary part first."""
+    first = w.imag > 0
+    assert not first[..., -1].any()
+    second = np.roll(first, 1, axis=-1)
+    assert (second == (w.imag < 0)).all()
+    assert (w[first] == w[second].conj()).all()
+    if v is not None:
+        assert (v.mT[first] == v.mT[second].conj()).all()
+        assert not v.mT[w.imag == 0].imag.any(), "a real eigenvalue has a real vector"
+
+
+def assert_eig(a, w, v, *, balance=True, left=False):
+    """Check `eig`'s right vectors, or its left ones."""
+    a, w, v = _stacks(a, w, v)
+    assert w.dtype == v.dtype == np.result_type(a.dtype, np.complex64)
+    errors = residual(a.conj().mT, w.conj(), v) if left else residual(a, w, v)
+    for k in np.flatnonzero(~(errors <= 20)):
+        assert balance, f"matrix {k}: residual {errors[k]}"
+        w_lapack, v_left, v_right = scipy.linalg.eig(a[k], left=True)
+        lapack = (
+            residual(a[k].conj().T, w_lapack.conj(), v_left)
+            if left
+            else residual(a[k], w_lapack, v_right)
+        )
+        assert errors[k] <= 10 * lapack, f"matrix {k}: residual {errors[k]}, LAPACK's {lapack}"
+
+    sizes, tolerance = np.abs(_in_double(v)), _unit(v) + 8 * np.finfo(v.dtype).eps
+    assert (np.abs(np.linalg.norm(sizes, axis=1) - 1) <= tolerance).all(), "vectors need unit norm"
+    largest_real = np.where(v.imag == 0, sizes, 0).max(axis=1)
+    assert (largest_real >= sizes.max(axis=1) - tolerance).all(), "the largest entry must be real"
+    if a.dtype.kind == "f":
+        assert_conjugate_pairs(w, v)
+
+
+def assert_eigvals(a, w):
+    """Each value belongs to a nearby matrix, and together they add up to the trace.
+
+    Values alone cannot be compared with a reference: those of a defective matrix move far.
+    """
+    a, w = a.reshape(-1, *a.shape[-2:]), w.reshape(-1, w.shape[-1])
+    assert w.dtype == np.result_type(a.dtype, np.complex64)
+    if a.dtype.kind == "f":
+        assert_conjugate_pairs(w)
+    n = a.shape[-1]
+    for k, (matrix, values) in enumerate(zip(_in_double(a), _in_double(w), strict=True)):
+        scale = np.ldexp(1.0, -np.frexp(np.abs(matrix).max())[1])
+        matrix, values = matrix * scale, values * scale
+        bound = 20 * _unit(a) * _norm(matrix)
+        assert abs(values.sum() - np.trace(matrix)) <= bound, f"matrix {k}: wrong trace"
+        shifted = matrix - values[:: 1 + n // 8, None, None] * np.eye(n)
+        assert np.linalg.svdvals(shifted)[:, -1].max() <= bound, f"matrix {k}: not an eigenvalue"

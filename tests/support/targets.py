@@ -1,0 +1,73 @@
+"""The places where the tests solve: the host, the emulator, or a real GPU."""
+
+import functools
+import os
+import types
+
+import numpy as np
+
+from tests import emulator
+from xlinalg import _adapters, _solve
+from xlinalg._adapters.eager import layout_of
+from xlinalg._gpu.cupy_device import find_gpus
+
+
+class Host:
+    """`put` moves a NumPy array to where `device` solves it, and `get` brings one back."""
+
+    device = None
+    is_real_gpu = False
+    put = get = staticmethod(np.asarray)
+
+    def call(self, function, *operands, **options):
+        """A public function's results for NumPy operands, as NumPy arrays."""
+        result = function(*map(self.put, operands), **options)
+        return tuple(map(self.get, result)) if isinstance(result, tuple) else self.get(result)
+
+
+class Emulator(Host):
+    """Has its own array type, for which the public functions go to the emulated device."""
+
+    def __init__(self, facts=emulator.HOPPER, *, reverse=False):
+        self.device = emulator.EmulatedGpu(facts, reverse=reverse)
+        self.array_type = type("EmulatedArray", (np.ndarray,), {})
+        adapter = types.SimpleNamespace(solve=self._solve, locate=self._locate)
+        _adapters.ADAPTERS[self.array_type] = adapter
+
+    def put(self, array):
+        return np.asarray(array).view(self.array_type)
+
+    def _locate(self, problem, a, b):
+        return self.device, layout_of(problem, a, b)
+
+    def _solve(self, problem, a, b):
+        a, b = np.asarray(a), None if b is None else np.asarray(b)
+        return tuple(map(self.put, _solve.solve(*self._locate(problem, a, b), a, b)))
+
+
+class RealGpu(Host):
+    is_real_gpu = True
+
+    def __init__(self, device):
+        self.device = device
+        self.put, self.get = device.xp.asarray, device.xp.asnumpy
+
+
+@functools.cache
+def real_gpu():
+    gpus, _ = find_gpus()
+    return RealGpu(gpus[0]) if gpus else None
+
+
+@functools.cache
+def emulated(reverse=False):
+    """The emulator, shaped like the GPU that XLINALG_TEST_EMULATE names: "hopper" or "cdna"."""
+    name = os.environ.get("XLINALG_TEST_EMULATE", "hopper")
+    return Emulator({"hopper": emulator.HOPPER, "cdna": emulator.CDNA}[name], reverse=reverse)
+
+
+def kernel_target():
+    """Where our own kernels run: on a real GPU if there is one, or else on the emulator."""
+    if "XLINALG_TEST_EMULATE" in os.environ:
+        return emulated()
+    return real_gpu() or emulated()
