@@ -1,0 +1,138 @@
+"""Decides where a call is solved, by which route, and in chunks of what size."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+from typing import NamedTuple
+
+from xlinalg import _routes
+from xlinalg._gpu import link
+from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._problem import Layout, Problem, Task
+from xlinalg._routes import Device, Route
+
+SMALL_ORDER = 32
+_SMALL_WORKSPACE = 240 * 10**6
+_PROGRESS_STEPS = 100
+# Work is counted as n^3 a matrix, plus the fixed cost of one, in the same unit.
+_MATRIX_WORK = 6**3
+_CORE_WORK_PER_CHUNK = 2**27  # Keeps Ctrl-C waiting for about a second.
+_CORE_WORK_PER_STEP = 2**21
+_PROCESSOR_WORK_PER_STEP = 2**22
+
+# Operands and results together. Chunks are small, so that copies and solves soon overlap,
+# and grow when the matrices are so large that few of them would leave the GPU idle.
+_STREAMED_CHUNK_BYTES = 2**24
+_STREAMED_CHUNK_LIMIT = 2**29
+_PINNED_LIMIT = 2**30
+_MOST_SLOTS = 16
+
+
+class Plan(NamedTuple):
+    route: Route
+    chunk: int
+    """The most matrices solved at once."""
+    slots: int = 1
+    """The most chunks under way at once."""
+
+
+@functools.cache
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def destination(home: Device, problem: Problem) -> tuple[Device, link.Link | None]:
+    """The device that should solve arrays on `home`, with its link if it is another GPU."""
+    if problem.device is None:
+        return home, None
+    kind, _, number = problem.device.partition(":")
+    if kind == "cpu":
+        return None, None
+    if any(route.name == problem.route and not route.on_gpu for route in _routes.ROUTES):
+        raise ValueError(
+            f"route {problem.route!r} cannot serve this call: it runs on the host, "
+            f"and device={problem.device!r} asks for a GPU"
+        )
+    if home is not None and not number:
+        return home, None
+    found = link.link_to(int(number) if number else None)
+    return (home, None) if found.device is home else (found.device, found)
+
+
+@functools.lru_cache(maxsize=1024)
+def resident_plan(device: Device, task: Task, must_copy: bool, may_wait: bool = True) -> Plan:
+    """For arrays that are on `device` already. `must_copy` counts operands made contiguous."""
+    route = _routes.choose(device, task, may_wait=may_wait)
+    if task.batch == 0 or task.n == 0 or (device is not None and not route.on_gpu):
+        return Plan(route, 0)
+    budget, chunk = _SMALL_WORKSPACE, task.batch
+    work = task.n**3 + _MATRIX_WORK
+    if device is None:
+        least_step = usable_cores() * blocks_for(_CORE_WORK_PER_STEP, work)
+        chunk = min(chunk, usable_cores() * blocks_for(_CORE_WORK_PER_CHUNK, work))
+        if task.n > SMALL_ORDER:
+            one_each = task._replace(batch=min(task.batch, usable_cores()))
+            budget = max(budget, workspace(None, route, one_each, must_copy))
+    else:
+        least_step = device.facts.processors * blocks_for(_PROCESSOR_WORK_PER_STEP, work)
+        if task.n > SMALL_ORDER:
+            budget = max(budget, device.facts.total_bytes // 4)
+    if task.problem.progress:
+        chunk = min(chunk, max(least_step, blocks_for(task.batch, _PROGRESS_STEPS)))
+
+    chunks = blocks_for(task.batch, chunk)
+    while chunk > 1:
+        needed = workspace(device, route, task._replace(batch=chunk), must_copy)
+        if needed <= budget:
+            break
+        chunks = max(chunks + 1, chunks * needed // budget)
+        chunk = blocks_for(task.batch, chunks)
+    return Plan(route, chunk)
+
+
+def workspace(device: Device, route: Route, part: Task, must_copy: bool) -> int:
+    copies = must_copy * (1 + part.problem.generalized)
+    return route.workspace(device, part) + copies * part.batch * part.matrix_bytes
+
+
+def staged_bytes(layout: Layout) -> int:
+    """What one matrix takes on the way to the GPU and back: operands, results and status."""
+    task, axes = layout.task, len(layout.batch_shape)
+    results = sum(math.prod(shape[axes:]) * dtype.itemsize for shape, dtype in layout.outputs)
+    return (1 + task.problem.generalized) * task.matrix_bytes + results + 1
+
+
+def streamed_bytes(device: Gpu, layout: Layout, plan: Plan) -> int:
+    """The GPU memory that streaming by this plan takes."""
+    scratch = plan.route.workspace(device, layout.task._replace(batch=plan.chunk))
+    return plan.slots * (plan.chunk * staged_bytes(layout) + scratch)
+
+
+def streamed_plan(device: Gpu, layout: Layout, free_bytes: int) -> Plan:
+    """For arrays on the host, and a GPU with so much memory free."""
+    task = layout.task
+    route = _routes.choose(device, task)
+    if task.batch == 0 or task.n == 0 or not route.on_gpu:
+        return Plan(route, 0)
+    each = staged_bytes(layout)
+    busy = min(device.facts.processors, _STREAMED_CHUNK_LIMIT // each)
+    chunk = min(task.batch, max(1, busy, _STREAMED_CHUNK_BYTES // each))
+    slots = min(max(2, _PINNED_LIMIT // (chunk * each)), max(3, usable_cores()), _MOST_SLOTS)
+    plan = Plan(route, chunk, min(slots, blocks_for(task.batch, chunk)))
+    # The other half is left to fragmentation and to whatever else runs on the GPU.
+    while streamed_bytes(device, layout, plan) > free_bytes // 2 and (smaller := shrunk(plan)):
+        plan = smaller
+    return plan
+
+
+def shrunk(plan: Plan) -> Plan | None:
+    """A streamed plan that needs less memory. Three slots, which overlap fully, go last."""
+    if plan.slots > 3:
+        return plan._replace(slots=max(3, plan.slots // 2))
+    if plan.chunk > 1:
+        return plan._replace(chunk=plan.chunk // 2)
+    return plan._replace(slots=plan.slots - 1) if plan.slots > 1 else None

@@ -1,0 +1,34 @@
+"""The bar of `progress=True`."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from xlinalg._problem import Task
+
+Advance: TypeAlias = Callable[[int], object]
+"""Is told how many more matrices are solved."""
+
+
+@contextlib.contextmanager
+def progress_bar(task: Task) -> Iterator[Advance]:
+    problem = task.problem
+    if not problem.progress:
+        yield lambda count: None
+        return
+    import tqdm
+
+    with warnings.catch_warnings():
+        # In a notebook without ipywidgets tqdm warns, and then draws a good text bar.
+        warnings.simplefilter("ignore", tqdm.TqdmWarning)
+        import tqdm.auto
+
+    if problem.right or problem.left:
+        name = "eigh" if problem.hermitian else "eig"
+    else:
+        name = "eigvalsh" if problem.hermitian else "eigvals"
+    with tqdm.auto.tqdm(total=task.batch, desc=name, unit=" matrices") as bar:
+        yield bar.update
