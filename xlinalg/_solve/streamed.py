@@ -73,7 +73,7 @@ class _Slot:
             pairs = [
                 (target[solved + rows.start : solved + rows.stop], source[rows.start :])
                 for target, source in zip(stack[2:], self.pinned[2:], strict=True)
-                if target is not None
+                if target is not None and source is not None
             ]
             for target, _ in pairs:
                 # Page faults cost more than the copy, so take them while the GPU is busy.
@@ -83,7 +83,7 @@ class _Slot:
                 target[...] = source[: len(target)]
         stop = min(rows.stop, len(stack.status) - following)
         for target, source in zip(self.pinned[:2], stack[:2], strict=True):
-            if source is not None and stop > rows.start and not is_shared(source):
+            if target is not None and stop > rows.start and not is_shared(source):
                 copy_matrices(target[rows.start : stop], source, following + rows.start)
 
     def finish_copies(self) -> None:
@@ -210,7 +210,8 @@ def _reserve(link: Link, plan: Plan, specs: list[OutputSpec | None]) -> list[Arr
 
 
 def _carve(block: Array, specs: list[OutputSpec | None]) -> Stack:
-    fields, offset = [], 0
+    fields: list[Array] = []
+    offset = 0
     for spec in specs:
         if spec is None:
             fields.append(None)
