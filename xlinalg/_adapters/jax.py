@@ -1,0 +1,159 @@
+"""JAX arrays. A solve is a callback that works in XLA's own buffers and on its stream."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+from xlinalg import _derivatives, _routes, _solve
+from xlinalg._adapters import borrowed, eager, standard
+from xlinalg._derivatives import Point, matrix_function
+from xlinalg._gpu.cupy_device import gpu
+from xlinalg._problem import Array, Layout, Problem, solving_dtype
+from xlinalg._routes import Device
+
+xp = jnp
+_ALGEBRA = _derivatives.Algebra(
+    xp=jnp,
+    matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
+    inverse=jnp.linalg.inv,
+    is_tracked=lambda x: isinstance(x, jax.core.Tracer),
+)
+
+
+def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
+    a, b = _as_operands(a, b)
+    # What a callback raises surfaces late and in disguise, so mistakes are looked for first.
+    if problem.route or problem.device or not isinstance(a, jax.core.Tracer):
+        _check_route(*locate(problem, a, b))
+    results = tuple(_compiled_solve(problem._replace(errors="nan"), a, b))
+    if problem.errors == "raise":
+        _raise_failures(problem, a, b, results[0])
+    return results
+
+
+def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
+    a, b = _as_operands(a, b)
+    layout = eager.layout_of(problem._replace(errors=problem.errors or "nan"), a, b)
+    # A tracer has no device. The default one is the best guess, until the callback runs.
+    places = jax.local_devices() if isinstance(a, jax.core.Tracer) else a.devices()
+    place = min(places, key=lambda device: device.id)
+    return gpu(place.local_hardware_id) if place.platform == "gpu" else None, layout
+
+
+def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
+    """V diag(mapped) V^H, differentiable as func(A)."""
+    if not isinstance(w, jax.core.Tracer):
+        return _compose(v, mapped)
+    _, pull_back = jax.vjp(func, w)
+    ones = jnp.ones_like(mapped)
+    slopes = pull_back(ones)[0]
+    if jnp.iscomplexobj(mapped):
+        slopes = jax.lax.complex(slopes, pull_back(-1j * ones)[0])
+    return _compiled_recompose(a.astype(v.dtype), w, v, mapped, slopes)
+
+
+def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
+    """In the solving dtype, which is at most single precision unless JAX has x64 enabled."""
+    eager.refuse_sparse(b)
+    if any(hasattr(x, "todense") for x in (a, b)):
+        raise TypeError("sparse matrices are not supported: pass `.todense()`")
+    operands = [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in (a, b) if x is not None]
+    dtypes = [jax.dtypes.canonicalize_dtype(solving_dtype(x.dtype.name)) for x in operands]
+    dtype = np.result_type(*dtypes)
+    operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
+    return operands[0], None if b is None else operands[1]
+
+
+def _check_route(device: Device, layout: Layout) -> None:
+    _routes.choose(device, layout.task)
+
+
+def _raise_failures(problem: Problem, a: Any, b: Any, values: Any) -> None:
+    """NaN shows that a matrix failed. Solving again outside XLA says which and why."""
+    a, b, values = jax.lax.stop_gradient((a, b, values))
+    if isinstance(values, jax.core.Tracer):
+        raise ValueError(
+            'errors="raise" cannot work under jax.jit or jax.vmap, where results have no values '
+            "yet: leave it out, and look for NaN in the results"
+        )
+    if jnp.isnan(values).any():
+        place = min(values.devices(), key=lambda device: device.id)
+        standard.solve(problem, *jax.device_put((a, b), place))
+
+
+def _solve_in_xla(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
+    outputs = eager.layout_of(problem, a, b).outputs
+    if 0 in outputs[0].shape:
+        return tuple(jnp.zeros(shape, dtype) for shape, dtype in outputs)
+    if b is not None:
+        # vmap adds its axis in front of each operand, and those axes must line up.
+        rank = max(a.ndim, b.ndim)
+        a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
+    types = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in outputs)
+    return tuple(buffer_callback(_callback(problem), types, vmap_method="expand_dims")(a, b))
+
+
+@functools.cache
+def _callback(problem: Problem) -> Callable[..., None]:
+    """One object for each problem, because JAX compiles anew for a callback it has not seen."""
+    return functools.partial(_fill_buffers, problem)
+
+
+def _fill_buffers(problem: Problem, context: Any, outputs: Sequence[Any], a: Any, b: Any) -> None:
+    def solve_with(device: Device, view: Callable[[Any], Array]) -> None:
+        operands = view(a), None if b is None else view(b)
+        layout = eager.layout_of(problem, *operands)
+        _solve.solve(device, layout, *operands, [view(output) for output in outputs])
+
+    device = borrowed.device_of(a)
+    if device is None:
+        solve_with(None, np.asarray)
+        return
+    cupy = device.xp
+    with cupy.cuda.Device(device.index), borrowed.stream(device, context.stream):
+        # XLA's buffers have the CUDA array interface only on CUDA.
+        solve_with(device, cupy.asarray if device.facts.platform == "cuda" else cupy.from_dlpack)
+
+
+def _solve_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    results = _compiled_solve(_derivatives.widen(problem), *primals)
+    changes = _derivatives.jvp(_ALGEBRA, Point(problem, *primals, results), *map(_given, tangents))
+    return _derivatives.narrow(problem, results), _derivatives.narrow(problem, changes)
+
+
+@jax.jit  # type: ignore[untyped-decorator]
+def _compose(v: Any, mapped: Any) -> Array:
+    return matrix_function.compose(_ALGEBRA, v, mapped)
+
+
+def _recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
+    return _compose(v, mapped)
+
+
+def _recompose_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    da, _, _, dmapped, _ = map(_given, tangents)
+    spectrum = matrix_function.Spectrum(*primals[1:])
+    return _compiled_recompose(*primals), matrix_function.jvp(_ALGEBRA, spectrum, da, dmapped)
+
+
+def _given(tangent: Any) -> Array | None:
+    return None if isinstance(tangent, jax.custom_derivatives.SymbolicZero) else tangent
+
+
+def _compile_with_rule(
+    function: Callable[..., Any], rule: Callable[..., Any], static: tuple[int, ...] = ()
+) -> Any:
+    differentiable = jax.custom_jvp(function, nondiff_argnums=static)
+    differentiable.defjvp(rule, symbolic_zeros=True)
+    return jax.jit(differentiable, static_argnums=static)
+
+
+_compiled_solve = _compile_with_rule(_solve_in_xla, _solve_jvp, static=(0,))
+_compiled_recompose = _compile_with_rule(_recompose, _recompose_jvp)

@@ -1,0 +1,31 @@
+"""The calls that Dynamo records whole, since it cannot trace a Function that has a `jvp`.
+
+They may take only tensors and constants. torch's later stages trace through them.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from xlinalg._adapters.torch import autograd
+from xlinalg._problem import Array, Problem
+
+
+def solve(a: Any, b: Any, *fields: Any) -> tuple[Array, ...]:
+    return autograd.solve(Problem(*map(_constant, fields)), a, b)
+
+
+def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
+    return autograd.recompose(a, w, v, mapped, slopes)
+
+
+def _constant(field: Any) -> Any:
+    """Dynamo makes an integer symbolic once it has seen it change."""
+    if isinstance(field, list | tuple):
+        return tuple(map(_constant, field))
+    return int(field) if isinstance(field, torch.SymInt) else field
+
+
+torch.compiler.allow_in_graph([solve, recompose])

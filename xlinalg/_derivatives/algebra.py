@@ -1,0 +1,91 @@
+"""What the formulas ask of an array library, and the small steps that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from xlinalg._problem import Array, Problem
+
+
+class Point(NamedTuple):
+    """Where a derivative is taken."""
+
+    problem: Problem
+    a: Array | None
+    b: Array | None
+    """Both in the solving dtype. They may be left out unless `reads_operands(problem)`."""
+    results: tuple[Array, ...]
+    """Those of `widen(problem)`."""
+
+
+class Algebra(NamedTuple):
+    """An Array API namespace, and what the standard does not provide."""
+
+    xp: Any
+    matmul: Callable[[Array, Array], Array]
+    """In full precision, whatever the library's settings."""
+    inverse: Callable[[Array], Array]
+    """Never raises: a singular matrix gets entries that are not finite."""
+    is_tracked: Callable[[Array], bool]
+    """Whether what is computed from an array may be differentiated in its turn."""
+
+    def is_complex(self, x: Array) -> bool:
+        return bool(self.xp.isdtype(x.dtype, "complex floating"))
+
+    def conj(self, x: Array) -> Array:
+        return self.xp.conj(x) if self.is_complex(x) else x
+
+    def real(self, x: Array) -> Array:
+        return self.xp.real(x) if self.is_complex(x) else x
+
+    def adjoint(self, x: Array) -> Array:
+        return self.conj(x).mT
+
+    def hermitian_part(self, x: Array) -> Array:
+        return (x + self.adjoint(x)) * 0.5
+
+    def into_basis(self, v: Array, x: Array) -> Array:
+        """V^H X V."""
+        return self.matmul(self.adjoint(v), self.matmul(x, v))
+
+    def out_of_basis(self, v: Array, x: Array) -> Array:
+        """V X V^H."""
+        return self.matmul(self.matmul(v, x), self.adjoint(v))
+
+    def diagonal(self, x: Array) -> Array:
+        return self.xp.linalg.diagonal(x)
+
+    def indices(self, like: Array) -> Array:
+        """The numbers of the columns. JAX's tracers have no device, and need none."""
+        return self.xp.arange(like.shape[-1], device=getattr(like, "device", None))
+
+    def on_diagonal(self, like: Array) -> Array:
+        index = self.indices(like)
+        return rows(index) == columns(index)
+
+    def with_diagonal(self, diagonal: Array, elsewhere: Array | float) -> Array:
+        return self.xp.where(self.on_diagonal(diagonal), columns(diagonal), elsewhere)
+
+    def peak(self, x: Array) -> Array:
+        """The largest magnitude along the last axis, which is kept."""
+        return self.xp.max(self.xp.abs(x), axis=-1, keepdims=True)
+
+    def eps(self, x: Array) -> float:
+        return float(self.xp.finfo(x.dtype).eps)
+
+
+def rows(x: Array) -> Array:
+    """Spreads x so that entry (i, j) is x[i]."""
+    return x[..., :, None]
+
+
+def columns(x: Array) -> Array:
+    """Spreads x so that entry (i, j) is x[j]."""
+    return x[..., None, :]
+
+
+def total(*terms: Array | None) -> Array | None:
+    """The sum, where None stands for zero."""
+    present = [term for term in terms if term is not None]
+    return sum(present[1:], present[0]) if present else None
