@@ -1,10 +1,20 @@
-"""The solver for the host: LAPACK."""
+"""The solver for the host: LAPACK, with a stack spread over the cores.
+
+The stack is cut into pieces that fit the cache. Small matrices go through NumPy's gufuncs, whose
+loop is in C; larger ones, and problems that NumPy lacks, through SciPy's LAPACK (`lapack.run`).
+"""
 
 from __future__ import annotations
 
-import numpy as np
+from xlinalg._cpu import general, hermitian, pencil, threads
+from xlinalg._cpu.pieces import PieceSolver, solve_finite
+from xlinalg._problem import Stack, Task
 
-from xlinalg._problem import Stack, Status, Task
+_PIECE_BYTES = 2**18
+# Starting a thread and limiting BLAS take about a tenth of this.
+_MICROSECONDS_PER_THREAD = 1000
+# Several pieces a thread even out matrices of unequal cost, and cores of unequal speed.
+_PIECES_PER_THREAD = 4
 
 
 def supports(device: object, task: Task) -> str | None:
@@ -16,21 +26,46 @@ def prefers(device: object, task: Task) -> bool:
 
 
 def workspace(device: object, task: Task) -> int:
-    return 3 * task.batch * task.matrix_bytes
+    """Nothing that grows with the stack: each thread holds a few copies of one piece."""
+    return 0
 
 
 def solve(device: object, task: Task, stack: Stack) -> None:
-    problem = task.problem
-    a = stack.a
-    if problem.hermitian:
-        a = np.tril(a) if problem.lower else np.triu(a)
-    finite = np.isfinite(a).all(axis=(1, 2))
-    stack.status[...] = np.where(finite, Status.SOLVED, Status.NOT_FINITE)
-    a = np.where(finite[:, None, None], a, 0)
-    w, v = (
-        np.linalg.eigh(a, "L" if problem.lower else "U") if problem.hermitian else np.linalg.eig(a)
-    )
-    wanted = slice(task.first, task.first + task.count)
-    stack.values[...] = w[:, wanted]
-    if stack.right is not None:
-        stack.right[...] = v[:, :, wanted]
+    solver = _solver(task, stack)
+    if task.batch == 1:
+        solve_finite(solver, task, stack)
+        return
+    wanted = _threads_wanted(task)
+    cores = threads.available() if wanted > 1 else 1
+    count = min(wanted, cores)
+    if count <= _blas_speedup(task, cores):
+        count = 1
+    pieces = -(-task.batch * task.matrix_bytes // _PIECE_BYTES)
+    if count > 1:
+        pieces = count * max(_PIECES_PER_THREAD, -(-pieces // count))
+    pieces = min(pieces, task.batch)
+
+    def solve_piece(index: int) -> None:
+        span = slice(task.batch * index // pieces, task.batch * (index + 1) // pieces)
+        piece = Stack(*(x if x is None or len(x) == 1 else x[span] for x in stack))
+        solve_finite(solver, task._replace(batch=len(piece.a)), piece)
+
+    threads.for_each(solve_piece, pieces, count)
+
+
+def _solver(task: Task, stack: Stack) -> PieceSolver:
+    if task.problem.hermitian:
+        return hermitian.solve if stack.b is None else pencil.solver(task, stack.b)
+    return general.solve if stack.b is None else general.solve_pencils
+
+
+def _threads_wanted(task: Task) -> int:
+    # A rough fit to one core's times; it only has to tell a tenth of a millisecond from ten.
+    microseconds = task.n**2 * (0.08 + task.n / 4000)
+    microseconds *= (1 if task.problem.hermitian else 3) * (2 if task.dtype.kind == "c" else 1)
+    return min(task.batch, int(task.batch * microseconds / _MICROSECONDS_PER_THREAD))
+
+
+def _blas_speedup(task: Task, cores: int) -> float:
+    """About what BLAS's own threads gain on one matrix."""
+    return min(cores / 2, task.n / (400 if task.problem.hermitian else 1000))

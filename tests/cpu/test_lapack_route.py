@@ -1,0 +1,147 @@
+"""The host's route, on both sides of the order at which it leaves NumPy's gufuncs."""
+
+import numpy as np
+import pytest
+
+import xlinalg
+from tests.support import accuracy, matrices, pencils
+from xlinalg._cpu import lapack, subset
+
+
+def stack_of(families):
+    return np.stack(list(families.values()))
+
+
+@pytest.fixture
+def routines(monkeypatch):
+    """The routines that were run, each with its precision and the number of matrices."""
+    seen, run = [], lapack.run
+
+    def recording(routine, dtype, count, *arguments):
+        seen.append((routine, dtype.char, count))
+        return run(routine, dtype, count, *arguments)
+
+    monkeypatch.setattr(lapack, "run", recording)
+    return seen
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 33, 70])
+@pytest.mark.parametrize("lower", [True, False])
+def test_hermitian_families(rng, dtype, n, lower):
+    a = stack_of(matrices.hermitian_families(rng, n, dtype))
+    accuracy.assert_eigh(a, *xlinalg.eigh(pencils.spoil_unread(a, lower, 7), lower=lower))
+    accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(pencils.spoil_unread(a, lower), lower=lower))
+
+
+@pytest.mark.parametrize(("first", "last"), [(0, 0), (1, 3), (40, 42), (72, 74), (10, 60)])
+@pytest.mark.parametrize("lower", [True, False])
+def test_subsets_of_hermitian_families(rng, dtype, first, last, lower):
+    a = stack_of(matrices.hermitian_families(rng, 75, dtype))
+    options = {"subset_by_index": (first, last), "lower": lower}
+    given = pencils.spoil_unread(a, lower, np.finfo(dtype).max)
+    w, v = xlinalg.eigh(given, **options)
+    accuracy.assert_eigh(a, w, v)
+    for values in (w, xlinalg.eigvalsh(given, **options)):
+        accuracy.assert_eigvalsh(a, values, slice(first, last + 1))
+
+
+def test_a_few_separate_pairs_need_no_full_solve(rng, dtype, routines):
+    xlinalg.eigh(pencils.hermitian(rng, (120, 120), dtype), subset_by_index=(0, 2))
+    assert [name for name, *_ in routines] == ["sytrd", "stebz", "stein", "syrk", "ormtr"]
+
+
+def test_inverse_iteration_is_checked():
+    diagonal, beside = np.array([[1.0, 1.0, 2.0]]), np.zeros((1, 3))
+    values, axes = np.ones((1, 2)), np.eye(3)[None]
+    assert subset._is_accurate(diagonal, beside, values, axes[:, [0, 1]])
+    assert not subset._is_accurate(diagonal, beside, values, axes[:, [0, 0]])
+    assert not subset._is_accurate(diagonal, beside, values, axes[:, [0, 2]])
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 40])
+@pytest.mark.parametrize("balance", [True, False])
+def test_general_families(rng, dtype, n, balance):
+    families = matrices.general_families(rng, n, dtype)
+    if balance and dtype.char in "dD":
+        # Balancing harms it, and SciPy 1.17's eig, the yardstick then, is wrong beyond 1e138.
+        families["wide_range"] *= 1e-160
+    a = stack_of(families)
+    accuracy.assert_eig(a, *xlinalg.eig(a, balance=balance), balance=balance)
+    w, left, right = xlinalg.eig(a, left=True, balance=balance)
+    accuracy.assert_eig(a, w, left, balance=balance, left=True)
+    accuracy.assert_eig(a, w, right, balance=balance)
+    accuracy.assert_eigvals(a, xlinalg.eigvals(a, balance=balance))
+
+
+@pytest.mark.parametrize("driver", ["ev", "evd", "evr", "evx", "gv", "gvd", "gvx"])
+def test_the_driver_is_honoured(rng, dtype, driver, routines):
+    a, b = pencils.hermitian(rng, (2, 40, 40), dtype), pencils.definite(rng, (40, 40), dtype)
+    b = b if driver.startswith("g") else None
+    w, v = xlinalg.eigh(a, b, driver=driver)
+    assert f"sye{driver[1:]}" in [name for name, *_ in routines]
+    tolerance = 2000 * np.finfo(dtype).eps
+    np.testing.assert_allclose(a @ v, (v if b is None else b @ v) * w[:, None], atol=tolerance)
+    np.testing.assert_allclose(xlinalg.eigvalsh(a, b, driver=driver), w, atol=tolerance)
+
+
+@pytest.mark.parametrize("n", [5, 40])
+def test_a_shared_b_is_factored_once(rng, n, routines, monkeypatch):
+    cholesky = np.linalg.cholesky
+    monkeypatch.setattr(
+        np.linalg, "cholesky", lambda b: routines.append(("potrf", "d", len(b))) or cholesky(b)
+    )
+    a = pencils.hermitian(rng, (100_000 // n**2, n, n), np.float64)
+    xlinalg.eigh(a, pencils.definite(rng, (n, n), np.float64))
+    assert [count for name, _, count in routines if name == "potrf"] == [1]
+
+
+@pytest.mark.parametrize("n", [4, 40])
+def test_only_the_real_part_of_the_diagonal_is_read(rng, n):
+    a, b = pencils.hermitian(rng, (n, n), complex), pencils.definite(rng, (n, n), complex)
+    for garbage in (3.0, np.nan):
+        spoilt = np.stack([a, b])
+        spoilt.imag[:, range(n), range(n)] = garbage
+        accuracy.assert_eigh(a, *xlinalg.eigh(spoilt[0]))
+        pencils.assert_definite_pencil(a, b, *xlinalg.eigh(*spoilt))
+
+
+@pytest.mark.parametrize("function", [xlinalg.eig, xlinalg.eigh])
+@pytest.mark.parametrize("n", [3, 40])
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch, function, n, precision):
+    """No input is known to make every build of LAPACK fail, so a marked matrix is said to."""
+    a = pencils.hermitian(rng, (4, n, n), precision)
+    a[2, 0, 0] = 77
+    run = lapack.run
+
+    def failing_run(routine, dtype, count, *arguments):
+        marked = next(x for x in arguments if np.ndim(x) == 3)[:, 0, 0] == 77
+        return run(routine, dtype, count, *arguments) + marked
+
+    def failing_gufunc(*arguments):
+        raise np.linalg.LinAlgError("Eigenvalues did not converge")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lapack, "run", failing_run)
+        patch.setattr(np.linalg, function.__name__, failing_gufunc)
+        with pytest.raises(xlinalg.LinAlgError, match="did not converge at batch index 2"):
+            function(a)
+        w, v = function(a, errors="nan")
+    assert np.isnan(w[2]).all()
+    check = accuracy.assert_eig if function is xlinalg.eig else accuracy.assert_eigh
+    check(*(np.delete(x, 2, axis=0) for x in (a, w, v)))
+
+
+def test_a_failure_in_single_precision_is_retried_in_double(rng, monkeypatch):
+    run = lapack.run
+    monkeypatch.setattr(
+        lapack, "run", lambda name, dtype, *rest: run(name, dtype, *rest) + (dtype == np.float32)
+    )
+    a = pencils.hermitian(rng, (2, 40, 40), np.float32)
+    w, v = xlinalg.eigh(a)
+    assert (accuracy.residual(a, w, v) < 0.05).all()
+
+
+def test_lapack_is_never_called_with_arguments_missing():
+    with pytest.raises(TypeError, match="expected 5 arguments, got 4"):
+        lapack.run("potrf", np.dtype(float), 1, "L", 1, np.ones((1, 1, 1)))

@@ -1,0 +1,130 @@
+"""General problems: the QR algorithm, and QZ for pencils."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xlinalg._cpu import lapack
+from xlinalg._cpu.lapack import Work, scratch
+from xlinalg._cpu.pieces import SMALL_ORDER, column_major, record_convergence, working_dtype
+from xlinalg._problem import Array, Stack, Task
+
+
+def solve(task: Task, stack: Stack) -> None:
+    problem, n = task.problem, task.n
+    if n <= SMALL_ORDER and problem.balance and not problem.left and _solve_by_gufunc(stack):
+        return
+    a = column_major(stack.a, working_dtype(task))
+    real, integer = a.real.dtype, lapack.integer()
+    parts, left, right = _allocate_results(task, a)
+    # The balancing's range and factors, a norm, and condition numbers that are not computed.
+    unused = [scratch(1, integer), scratch(1, integer), *(scratch(n, real) for _ in range(4))]
+    # Also when balancing: the xGEEV shipped with SciPy 1.17 forgets to undo its scaling.
+    info = lapack.run(
+        "geevx", a.dtype, task.batch,
+        "B" if problem.balance else "P", *_jobs(task), "N", n, a, n, *parts, left, n, right, n,
+        *unused, Work(a.dtype), scratch(2 * n, real if a.dtype.kind == "c" else integer),
+    )  # fmt: skip
+    values = _joined(parts)
+    stack.values[...] = values
+    for result, rows in ((stack.left, left), (stack.right, right)):
+        if result is not None:
+            result[...] = _unpacked(rows, _conjugate_pairs(values)).mT
+    record_convergence(solve, task, stack, info == 0)
+
+
+def solve_pencils(task: Task, stack: Stack) -> None:
+    # Never in a higher precision: that would move the line between a huge and an infinite value.
+    a = column_major(stack.a, task.dtype)
+    b = np.empty_like(a)
+    b.mT[...] = stack.b
+    n, is_real = task.n, task.dtype.kind == "f"
+    parts, left, right = _allocate_results(task, a)
+    beta = np.zeros((task.batch, n), a.dtype)
+    info = lapack.run(
+        "ggev", a.dtype, task.batch, *_jobs(task), n, a, n, b, n, *parts, beta, left, n, right, n,
+        Work(a.dtype), *([] if is_real else [scratch(8 * n, task.real_dtype)]),
+    )  # fmt: skip
+    alpha = _joined(parts)
+    pairs = _conjugate_pairs(alpha)
+    if is_real:
+        # QZ scales the two members of a pair differently, so their ratios differ by rounding.
+        matrices, first = pairs
+        alpha[matrices, first + 1] = alpha[matrices, first].conj()
+        beta[matrices, first + 1] = beta[matrices, first]
+    if task.problem.homogeneous:
+        stack.values[:, 0], stack.values[:, 1] = alpha, beta
+    else:
+        stack.values[...] = _ratios(alpha, beta)
+    for result, rows in ((stack.left, left), (stack.right, right)):
+        if result is not None:
+            result[...] = _normalised(_unpacked(rows, pairs)).mT
+    record_convergence(solve_pencils, task, stack, info == 0)
+
+
+def _solve_by_gufunc(stack: Stack) -> bool:
+    """False if some matrix did not converge: NumPy does not say which."""
+    try:
+        if stack.right is None:
+            stack.values[...] = np.linalg.eigvals(stack.a)
+        else:
+            stack.values[...], stack.right[...] = np.linalg.eig(stack.a)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _jobs(task: Task) -> tuple[str, str]:
+    return "V" if task.problem.left else "N", "V" if task.problem.right else "N"
+
+
+def _allocate_results(task: Task, a: Array) -> tuple[Array, Array, Array]:
+    """The values, in two parts for real input, and the left and right vectors as rows."""
+    parts = np.zeros((2 if a.dtype.kind == "f" else 1, task.batch, task.n), a.dtype)
+    left, right = (np.empty_like(a) if job == "V" else scratch(1, a.dtype) for job in _jobs(task))
+    return parts, left, right
+
+
+def _joined(parts: Array) -> Array:
+    values = parts[0].astype(np.promote_types(parts.dtype, np.complex64))
+    if len(parts) == 2:
+        values.imag = parts[1]
+    return values
+
+
+def _conjugate_pairs(values: Array) -> tuple[Array, ...]:
+    """Where each pair starts. QZ can round the imaginary part of just one member to zero."""
+    return np.nonzero((values.imag[:, :-1] > 0) | (values.imag[:, 1:] < 0))
+
+
+def _unpacked(rows: Array, pairs: tuple[Array, ...]) -> Array:
+    """Complex vectors. Real LAPACK keeps a conjugate pair's as a real and an imaginary row."""
+    if rows.dtype.kind == "c":
+        return rows
+    vectors = rows.astype(np.promote_types(rows.dtype, np.complex64))
+    matrices, first = pairs
+    imaginary = rows[matrices, first + 1]
+    vectors.real[matrices, first + 1] = rows[matrices, first]
+    vectors.imag[matrices, first] = imaginary
+    vectors.imag[matrices, first + 1] = -imaginary
+    return vectors
+
+
+def _normalised(rows: Array) -> Array:
+    """With unit 2-norm and a real largest component, which keeps its sign if it was real."""
+    sizes = np.abs(rows)
+    where = sizes.argmax(axis=2, keepdims=True)
+    largest = np.take_along_axis(rows, where, axis=2)
+    phase = np.where(largest.imag == 0, 1, largest.conj() / np.abs(largest))
+    rows = rows * (phase / np.linalg.norm(sizes, axis=2, keepdims=True))
+    np.put_along_axis(rows.imag, where, 0, axis=2)
+    return rows
+
+
+def _ratios(alpha: Array, beta: Array) -> Array:
+    """alpha / beta, with SciPy's spelling of the infinite and the undefined."""
+    is_real = (alpha.imag == 0).all(axis=1, keepdims=True)
+    undefined = np.where(is_real, complex(np.nan, 0), complex(np.nan, np.nan))
+    # LAPACK's beta is real even where its type is not; a complex division could overflow.
+    ratios = _joined(np.stack([alpha.real / beta.real, alpha.imag / beta.real]))
+    return np.where(beta != 0, ratios, np.where(alpha != 0, np.inf, undefined))

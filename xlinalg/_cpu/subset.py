@@ -1,0 +1,112 @@
+"""Some eigenpairs of Hermitian matrices, always exactly those asked for.
+
+LAPACK's own drivers for this lose pairs, or their orthogonality, inside clusters. Here their method
+is used only where it is much cheaper and its result proves right; divide and conquer does the rest.
+Either way only the wanted vectors are transformed back.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from xlinalg._cpu import lapack
+from xlinalg._cpu.lapack import Work, scratch
+from xlinalg._cpu.pieces import drop_imaginary_diagonal
+from xlinalg._problem import Array, Task
+
+# Bisection wins for up to about one pair in so many.
+_FEW_PAIRS = 12
+_FEW_VALUES = 24
+
+
+def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
+    """Values, vectors as rows, and which matrices converged. Overwrites the column-major `a`."""
+    n, batch, real = task.n, task.batch, a.real.dtype
+    triangle = "L" if task.problem.lower else "U"
+    exponents = _scale(a, task.problem.lower)
+    diagonal, beside = np.empty((batch, n), real), np.zeros((batch, n), real)
+    tau = np.empty((batch, n), a.dtype)
+    lapack.run("sytrd", a.dtype, batch, triangle, n, a, n, diagonal, beside, tau, Work(a.dtype))
+
+    values = np.empty((batch, task.count), real)
+    rows = np.empty((batch, task.count if task.problem.right else 0, n), a.dtype)
+    solved = np.zeros(batch, bool)
+    if task.count * (_FEW_PAIRS if task.problem.right else _FEW_VALUES) <= n:
+        solved = _bisect(task, diagonal, beside, values, rows)
+    if not solved.all():
+        rest = ~solved
+        values[rest], rows[rest], solved[rest] = _solve_whole(task, diagonal[rest], beside[rest])
+    if task.problem.right:
+        # xORMTR's query leaves out the block reflector's triangular factor.
+        work = Work(a.dtype, extra=64 * (task.count + 65))
+        lapack.run(
+            "ormtr", a.dtype, batch, "L", triangle, "N", n, task.count, a, n, tau, rows, n, work
+        )
+    return np.ldexp(values, exponents[:, None]), rows, solved
+
+
+def _scale(a: Array, lower: bool) -> Array:
+    """Bring each largest entry near 1, since bisection squares them. Returns the exponents."""
+    n, parts = a.shape[-1], a.view(a.real.dtype)
+    np.copyto(a, 0, where=np.tri(n, k=-1, dtype=bool) if lower else ~np.tri(n, dtype=bool))
+    drop_imaginary_diagonal(a)
+    exponents = np.frexp(np.maximum(parts.max(axis=(1, 2)), -parts.min(axis=(1, 2))))[1]
+    limit = np.finfo(parts.dtype).maxexp - 2
+    exponents = exponents.clip(-limit, limit)
+    parts *= np.ldexp(parts.dtype.type(1), -exponents)[:, None, None]
+    return exponents
+
+
+def _solve_whole(task: Task, diagonal: Array, beside: Array) -> tuple[Array, Array, Array]:
+    (batch, n), real = diagonal.shape, diagonal.dtype
+    wanted = slice(task.first, task.first + task.count)
+    rows = np.empty((batch, n if task.problem.right else 0, n), real)
+    if task.problem.right:
+        work = Work(real), Work(lapack.integer())
+        info = lapack.run("stedc", real, batch, "I", n, diagonal, beside, rows, n, *work)
+    else:
+        info = lapack.run("sterf", real, batch, n, diagonal, beside)
+    return diagonal[:, wanted], rows[:, wanted], info == 0
+
+
+def _bisect(task: Task, diagonal: Array, beside: Array, values: Array, rows: Array) -> Array:
+    """Fill `values` and `rows` by bisection and inverse iteration, and say which are right."""
+    n, batch, count, real, integer = task.n, task.batch, task.count, values.dtype, lapack.integer()
+    zero, found = np.zeros(1, real), np.zeros(batch, integer)
+    by_block = np.zeros((batch, n), real)
+    blocks, splits = np.ones((2, batch, n), integer)
+    work = scratch(5 * n, real), scratch(3 * n, integer)
+    info = lapack.run(
+        "stebz", real, batch, "I", "B", n, zero, zero, task.first + 1, task.first + count, zero,
+        diagonal, beside, found, scratch(1, integer), by_block, blocks, splits, *work,
+    )  # fmt: skip
+    solved: Array = (info == 0) & (found == count)
+    order = np.argsort(by_block[:, :count], axis=1)
+    values[...] = np.take_along_axis(by_block, order, axis=1)
+    if not task.problem.right:
+        return solved
+    vectors = np.zeros((batch, count, n), real)
+    found[~solved] = 0
+    info = lapack.run(
+        "stein", real, batch, n, diagonal, beside, found, by_block, blocks, splits, vectors, n,
+        *work, scratch(count, integer),
+    )  # fmt: skip
+    rows[...] = vectors = vectors[np.arange(batch)[:, None], order]
+    return solved & (info == 0) & _is_accurate(diagonal, beside, values, vectors)
+
+
+def _is_accurate(diagonal: Array, beside: Array, values: Array, rows: Array) -> Array:
+    """Whether residual and orthogonality are well within what is promised."""
+    (batch, count, n), real = rows.shape, rows.dtype
+    bound = n * np.finfo(real).eps
+    residual = (diagonal[:, None] - values[:, :, None]) * rows
+    residual[:, :, 1:] += beside[:, None, :-1] * rows[:, :, :-1]
+    residual[:, :, :-1] += beside[:, None, :-1] * rows[:, :, 1:]
+    norm = np.maximum(np.abs(diagonal), np.abs(beside)).max(axis=1)
+    # The back-transform keeps only the 2-norm, and may raise the 1-norm to sqrt(n) times it.
+    is_small = np.linalg.norm(residual, axis=2).max(axis=1) * n**0.5 <= 2 * bound * norm
+
+    # Not NumPy's product: its BLAS may have other threads, which would spin beside SciPy's.
+    gram, one = np.tile(-np.eye(count, dtype=real), (batch, 1, 1)), np.ones(1, real)
+    lapack.run("syrk", real, batch, "L", "T", count, n, one, rows, n, one, gram, count)
+    return is_small & (np.abs(gram + gram.mT).sum(axis=1).max(axis=1) <= bound)
