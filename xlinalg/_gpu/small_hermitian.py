@@ -1,13 +1,24 @@
-"""A route's solver: see `Solver` in _routes.py."""
+"""Launches the Hermitian kernels for n <= 32."""
 
 from __future__ import annotations
 
-from xlinalg._gpu.device import Gpu
-from xlinalg._problem import Stack, Task
+import functools
+from typing import NamedTuple
+
+from xlinalg._gpu.device import Gpu, Kernel, blocks_for
+from xlinalg._problem import DType, Stack, Task
+
+_LARGEST_ORDER = 32
+_LARGEST_JACOBI_ORDER = 4
+_JACOBI_THREADS = 128
+_QL_THREADS = 64
+# For each capacity, the rows of the eigenvector matrix that one thread rotates, in single and in
+# double precision. More rows spread the recurrence's cost, until registers limit occupancy.
+_QL_ROWS = {8: (4, 4), 12: (6, 4), 16: (4, 4), 24: (4, 3), 32: (4, 2)}
 
 
 def supports(device: Gpu, task: Task) -> str | None:
-    return "is not built yet"
+    return None if task.n <= _LARGEST_ORDER else f"needs n <= {_LARGEST_ORDER}"
 
 
 def prefers(device: Gpu, task: Task) -> bool:
@@ -15,8 +26,96 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    raise NotImplementedError
+    if task.n <= _LARGEST_JACOBI_ORDER:
+        return 0
+    reflectors = task.problem.right * _reflector_entries(task.n) * task.dtype.itemsize
+    return task.batch * (reflectors + 2 * task.n * task.real_dtype.itemsize)
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
-    raise NotImplementedError
+    if task.n <= _LARGEST_JACOBI_ORDER:
+        _solve_by_jacobi(device, task, stack)
+    else:
+        _solve_by_ql(device, task, stack)
+
+
+def _solve_by_jacobi(device: Gpu, task: Task, stack: Stack) -> None:
+    n, count = task.n, task.count
+    kernel = device.kernel(
+        "tiny_hermitian",
+        "tiny_hermitian",
+        task.dtype,
+        N=n,
+        COUNT=count,
+        VECTORS=task.problem.right,
+        THREADS=_JACOBI_THREADS,
+    )
+    thread_bytes = (n * n | 1) * task.dtype.itemsize + (count | 1) * stack.values.itemsize
+    kernel(
+        blocks_for(task.batch, _JACOBI_THREADS),
+        _JACOBI_THREADS,
+        stack.a,
+        task.batch,
+        int(task.problem.lower),
+        task.first,
+        stack.values,
+        stack.right,
+        stack.status,
+        shared_bytes=_JACOBI_THREADS * thread_bytes,
+    )
+
+
+class _Stage(NamedTuple):
+    kernel: Kernel
+    threads: int
+    threads_per_matrix: int
+    shared_bytes: int
+
+    def launch(self, batch: int, *arguments: object) -> None:
+        blocks = blocks_for(batch * self.threads_per_matrix, self.threads)
+        self.kernel(blocks, self.threads, *arguments, shared_bytes=self.shared_bytes)
+
+
+@functools.cache
+def _stages(device: Gpu, dtype: DType, n: int, vectors: bool) -> tuple[_Stage, _Stage, _Stage]:
+    capacity = min(capacity for capacity in _QL_ROWS if capacity >= n)
+    team = 1 << (capacity - 1).bit_length()
+    threads = 64
+    # Four more than needed, so that the teams of a warp read from different banks.
+    team_scratch = capacity * (capacity + 1) + 4
+    real_bytes = dtype.itemsize // (1 + (dtype.kind == "c"))
+    rows = _QL_ROWS[capacity][real_bytes == 8] if vectors else 0
+    kernel = functools.partial(
+        device.kernel,
+        "small_hermitian",
+        dtype=dtype,
+        CAPACITY=capacity,
+        TEAM=team,
+        TEAM_SCRATCH=team_scratch,
+        THREADS=threads,
+        QL_ROWS=rows,
+        QL_THREADS=_QL_THREADS,
+    )
+    team_bytes = threads // team * team_scratch * dtype.itemsize
+    sharers = blocks_for(capacity, rows) if vectors else 1
+    return (
+        _Stage(kernel("reduce"), threads, team, team_bytes),
+        _Stage(kernel("iterate"), _QL_THREADS, sharers, _QL_THREADS * 2 * capacity * real_bytes),
+        _Stage(kernel("transform"), threads, team, team_bytes),
+    )
+
+
+def _solve_by_ql(device: Gpu, task: Task, stack: Stack) -> None:
+    problem, dtype, n, batch = task
+    a, _, values, _, vectors, status = stack
+    reduce, iterate, transform = _stages(device, dtype, n, problem.right)
+    tridiagonals = device.xp.empty(batch * 2 * n, values.dtype)
+    reflectors = device.xp.empty(batch * _reflector_entries(n), dtype) if problem.right else None
+    reduce.launch(batch, a, batch, n, int(problem.lower), tridiagonals, reflectors, status)
+    iterate.launch(batch, tridiagonals, batch, n, task.first, task.count, values, vectors, status)
+    if problem.right:
+        transform.launch(batch, reflectors, batch, n, task.count, vectors)
+
+
+def _reflector_entries(n: int) -> int:
+    return n * (n - 1) // 2

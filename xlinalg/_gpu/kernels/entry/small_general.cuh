@@ -1,0 +1,133 @@
+// The whole general eigenproblem in shared memory, as in LAPACK's xGEEV. TEAM lanes solve a matrix.
+//
+// With VECTORS, `left` or `right` may still be null. Shared memory: see `Workspace`.
+#include "core/status.cuh"
+#include "general/eigenvectors.cuh"
+#include "general/hessenberg.cuh"
+#include "general/schur.cuh"
+
+using Team = Lanes<TEAM>;
+using Value = Complex<Real>;
+
+// A team's shared memory. Every stride is odd, which spreads rows and teams over the banks.
+struct Workspace {
+  Matrix<Scalar> h, z;
+  Value* eigenvalues;
+  int *origin, *exponents;
+
+  XL_INLINE explicit Workspace(int n) {
+    const int teams = blockDim.x / TEAM, team = threadIdx.x / TEAM;
+    const int line = n | 1, entries = ((1 + VECTORS) * n * line) | 1;
+    eigenvalues = shared_memory<Value>() + team * line;
+    Scalar* const matrices = reinterpret_cast<Scalar*>(shared_memory<Value>() + teams * line);
+    h = {matrices + team * entries, line};
+    z = {h.data + VECTORS * n * line, line};
+    origin = reinterpret_cast<int*>(matrices + teams * entries) + team * (2 * n + 1);
+    exponents = origin + n;
+  }
+};
+
+// Copies the input into h. Returns whether it is finite.
+XL_INLINE bool load(const Team& team, const Scalar* a, int n, Matrix<Scalar> h) {
+  bool finite = true;
+  XL_SHARE_OUT(j, team, 0, n)
+    for (int i = 0; i < n; ++i) finite &= is_finite(h(i, j) = a[i * n + j]);
+  return !team.any(!finite);
+}
+
+// Writes the input's eigenvectors as the columns of `vectors`.
+// Left ones are the conjugated right ones of the Schur form mirrored in its antidiagonal.
+XL_INLINE void write_vectors(const Team& team, const Workspace& work, int n, bool left,
+                             Matrix<Value> vectors) {
+  const Matrix<Value> in_order{work.eigenvalues, 0};
+  const Matrix<Value> eigenvalues = left ? in_order.with_columns_reversed(n) : in_order;
+  const Matrix<Scalar> t = left ? work.h.antitransposed(n) : work.h;
+  const Matrix<Scalar> z = left ? work.z.with_columns_reversed(n) : work.z;
+  XL_SHARE_OUT(k, team, 0, n) {
+    const Value eigenvalue = work.eigenvalues[k];
+    const bool paired = !kIsComplex<Scalar> && eigenvalue.im != 0;
+    if (paired && eigenvalue.im < 0) continue;
+    SchurVector<Scalar> x(t, eigenvalues, left ? n - 1 - paired - k : k, eigenvalue);
+    if (left) x.conjugate();
+    const auto entry = [&](int i) {
+      return x.dot(z, i) * power_of_two<Real>(left ? -work.exponents[i] : work.exponents[i]);
+    };
+    Normalizer<Real> normalizer;
+    for (int i = 0; i < n; ++i) normalizer.add(i, entry(i));
+    const Value factor = normalizer.factor();
+    for (int i = 0; i < n; ++i) {
+      Value y = entry(i) * factor;
+      if (i == normalizer.largest_index) y.im = 0;
+      vectors(work.origin[i], k) = y;
+      if (paired) vectors(work.origin[i], k + 1) = conj(y);
+    }
+  }
+  team.sync();
+}
+
+// Whether the vectors' residual is under 10 n eps |a|. `exponent` scales the eigenvalues as `a` is.
+XL_INLINE bool is_accurate(const Team& team, Matrix<Scalar> a, int n, const Value* eigenvalues,
+                           int exponent, bool left, Matrix<Value> vectors) {
+  if (left) a = a.transposed();
+  Real norm = 0, residual = 0;
+  XL_SHARE_OUT(k, team, 0, n) {
+    const auto entry = [&](int i) { return left ? conj(vectors(i, k)) : vectors(i, k); };
+    const Value eigenvalue = times_power_of_two(eigenvalues[k], exponent);
+    Real column_norm = 0, column_residual = 0;
+    for (int i = 0; i < n; ++i) {
+      Value difference = -eigenvalue * entry(i);
+      for (int j = 0; j < n; ++j) difference = multiply_add(a(i, j), entry(j), difference);
+      column_residual += abs1(difference);
+      column_norm += max_part(a(i, k));
+    }
+    norm = larger(norm, column_norm);
+    residual = is_finite(column_residual) ? larger(residual, column_residual) : Limits<Real>::huge;
+  }
+  return team.max(residual) <= 10 * n * Limits<Real>::eps * team.max(norm);
+}
+
+XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int balance, Value* values,
+                                 Value* left, Value* right, Status* status) {
+  const long long matrix = (long long)blockIdx.x * (blockDim.x / TEAM) + threadIdx.x / TEAM;
+  if (matrix >= batch) return;
+  const Team team;
+  const Workspace work(n);
+  a += matrix * n * n;
+  const int first_side = left ? 0 : 1, end_side = right ? 2 : 1;
+  const auto vectors = [&](int side) { return Matrix<Value>{(side ? right : left) + matrix * n * n, n}; };
+
+  Status outcome = kNotFinite;
+  // Uneven scaling can ruin the vectors; a matrix that it harmed goes round again without it.
+  for (bool scaling = balance; load(team, a, n, work.h); scaling = false) {
+    int exponent = rescale(team, work.h, n, kBalancingExponent<Real>);
+    XL_SHARE_OUT(j, team, 0, n) {
+      work.exponents[j] = 0;
+      if (VECTORS)
+        for (int i = 0; i < n; ++i) work.z(i, j) = Scalar(i == j);
+    }
+    team.sync();
+    const Span span = isolate_eigenvalues(team, work.h, n, work.origin);
+    const int unevenness = scaling ? equalize_norms(team, work.h, n, span, work.exponents) : 0;
+    exponent += rescale(team, work.h, n);
+    team.sync();
+    reduce_to_hessenberg<VECTORS>(team, work.h, n, span, work.z);
+    const bool converged = reduce_to_schur<VECTORS>(team, work.h, n, span, work.z, work.eigenvalues);
+    outcome = converged ? kSolved : kNotConverged;
+    XL_SHARE_OUT(k, team, 0, n)
+      values[matrix * n + k] = times_power_of_two(work.eigenvalues[k], -exponent);
+    if (!VECTORS || !converged) break;
+
+    for (int side = first_side; side < end_side; ++side)
+      write_vectors(team, work, n, side == 0, vectors(side));
+    if (unevenness < 2) break;
+    load(team, a, n, work.h);
+    exponent = rescale(team, work.h, n) - exponent;
+    team.sync();
+    bool accurate = true;
+    for (int side = first_side; side < end_side; ++side)
+      accurate &= is_accurate(team, work.h, n, work.eigenvalues, exponent, side == 0, vectors(side));
+    if (accurate) break;
+    team.sync();
+  }
+  if (team.rank == 0) status[matrix] = outcome;
+}

@@ -1,0 +1,147 @@
+// The Hermitian eigenproblem of order n <= CAPACITY <= 32, in three kernels, since each stage wants
+// the threads arranged in its own way.
+//
+// Between them, a matrix's `tridiagonals` are 2n reals: the diagonal, the n - 1 entries below it, and
+// the exponent that the matrix was scaled by. Its `reflectors` are n (n - 1) / 2 scalars. The
+// tridiagonal's eigenvectors wait in `vectors`, as rows of reals.
+#include "core/status.cuh"
+#include "hermitian/back_transform.cuh"
+#include "hermitian/triangle.cuh"
+#include "hermitian/tridiagonal_ql.cuh"
+#include "hermitian/tridiagonalize.cuh"
+
+using Team = Lanes<TEAM, true>;
+
+// Which matrix a team has, and its shared memory. Spare teams repeat the last matrix, to stay in
+// step with their warp, and write nothing.
+struct Assignment {
+  long long matrix;
+  bool spare;
+  Scalar* scratch;
+
+  XL_INLINE explicit Assignment(long long batch) {
+    const long long team = (long long)blockIdx.x * (THREADS / TEAM) + threadIdx.x / TEAM;
+    matrix = smaller(team, batch - 1);
+    spare = team >= batch;
+    scratch = shared_memory<Scalar>() + threadIdx.x / TEAM * TEAM_SCRATCH;
+  }
+};
+constexpr int kPaddedRow = CAPACITY + 1;
+static_assert(TEAM_SCRATCH >= CAPACITY * kPaddedRow && TEAM_SCRATCH % 4 == 0);
+
+XL_KERNEL(THREADS) reduce(const Scalar* __restrict__ a, long long batch, int n, int lower,
+                          Real* tridiagonals, Scalar* reflectors, Status* status) {
+  const Team team;
+  const Assignment own(batch);
+  const int i = team.rank;
+  a += own.matrix * n * n;
+#pragma unroll
+  for (int j = 0; j < CAPACITY; ++j)
+    if (i < n && j < n && (lower ? j >= i : j <= i)) own.scratch[j * kPaddedRow + i] = a[j * n + i];
+  team.sync();
+
+  Scalar row[CAPACITY];
+  Real peak = 0;
+  bool finite = true;
+#pragma unroll
+  for (int j = 0; j < CAPACITY; ++j) {
+    row[j] = i < n && j < n ? hermitian_entry<Scalar>({own.scratch, kPaddedRow}, lower, i, j) : Scalar(0);
+    finite &= is_finite(row[j]);
+    peak = larger(peak, max_part(row[j]));
+  }
+  finite = !team.any(!finite);
+  const int exponent = scaling_exponent(team.max(peak));
+#pragma unroll
+  for (int j = 0; j < CAPACITY; ++j) row[j] = finite ? row[j] * power_of_two<Real>(exponent) : Scalar(0);
+
+  reflectors = reflectors && !own.spare ? reflectors + own.matrix * (n * (n - 1) / 2) : nullptr;
+  const TridiagonalRow<Real> result = tridiagonalize(team, row, n, own.scratch, reflectors);
+  if (own.spare || i >= n) return;
+  tridiagonals[own.matrix * 2 * n + i] = result.diagonal;
+  tridiagonals[own.matrix * 2 * n + n + i] = i < n - 1 ? result.below : Real(exponent);
+  if (i == 0) status[own.matrix] = finite ? kSolved : kNotFinite;
+}
+
+// Gives eigenvalues first..first + count - 1. Each thread rotates Rows rows of their vectors.
+// Shared memory: 2 * CAPACITY reals for each thread.
+template <int Rows>
+XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int first, int count,
+                           Real* values, Scalar* vectors, Status* status) {
+  constexpr int kSharers = Rows ? (CAPACITY + Rows - 1) / larger(Rows, 1) : 1;
+  const long long thread = (long long)blockIdx.x * QL_THREADS + threadIdx.x;
+  const long long matrix = thread / kSharers;
+  const int first_row = thread % kSharers;
+  if (matrix >= batch) return;
+  tridiagonals += matrix * 2 * n;
+  const Tridiagonal<Real> t{{shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
+#pragma unroll 8
+  for (int i = 0; i < n; ++i) t.d(i) = tridiagonals[i], t.e(i) = tridiagonals[n + i];
+  const Real unscale = power_of_two<Real>(-int(t.e(n - 1)));
+
+  Real z[larger(Rows, 1)][CAPACITY];
+#pragma unroll
+  for (int k = 0; k < Rows * CAPACITY; ++k)
+    z[k / CAPACITY][k % CAPACITY] = first_row + k / CAPACITY * kSharers == k % CAPACITY;
+  const bool converged = tridiagonal_ql<CAPACITY>(t, [&](int i, Rotation<Real> rotation) {
+#pragma unroll
+    for (int r = 0; r < Rows; ++r) rotation.apply(z[r][i + 1], z[r][i]);
+  });
+  if (!converged) status[matrix] = kNotConverged;
+
+  // The places go where e was, so that only the stores below need unrolling.
+  for (int j = 0; j < n; ++j) {
+    const int place = t.place_of(j) - first;
+    const bool wanted = place >= 0 && place < count;
+    if (wanted && first_row == 0) values[matrix * count + place] = t.d(j) * unscale;
+    t.e(j) = wanted ? place : -1;
+  }
+  if constexpr (Rows > 0) {
+    Real* const rows = reinterpret_cast<Real*>(vectors + matrix * n * count) + first_row;
+#pragma unroll
+    for (int j = 0; j < CAPACITY; ++j) {
+      const int place = j < n ? int(t.e(j)) : -1;
+#pragma unroll
+      for (int r = 0; r < Rows; ++r)
+        if (place >= 0 && first_row + r * kSharers < n) rows[place * n + r * kSharers] = z[r][j];
+    }
+  }
+}
+
+XL_KERNEL(QL_THREADS) iterate(const Real* tridiagonals, long long batch, int n, int first, int count,
+                              Real* values, Scalar* vectors, Status* status) {
+  diagonalize<QL_ROWS>(tridiagonals, batch, n, first, count, values, vectors, status);
+}
+
+XL_KERNEL(THREADS) transform(const Scalar* __restrict__ reflectors, long long batch, int n, int count,
+                             Scalar* vectors) {
+  const Team team;
+  const Assignment own(batch);
+  const int lane = team.rank;
+  vectors += own.matrix * n * count;
+  reflectors += own.matrix * (n * (n - 1) / 2);
+
+  const Matrix<Real> staged{reinterpret_cast<Real*>(own.scratch), kPaddedRow};
+  const bool active = !own.spare && lane < count;
+#pragma unroll
+  for (int j = 0; j < CAPACITY; ++j)
+    if (!own.spare && j < count && lane < n) staged(j, lane) = reinterpret_cast<Real*>(vectors)[j * n + lane];
+  team.sync();
+  Scalar vector[CAPACITY];
+#pragma unroll
+  for (int i = 0; i < CAPACITY; ++i) vector[i] = active && i < n ? staged(lane, i) : Real(0);
+  team.sync();
+
+  Scalar* const taus = own.scratch + CAPACITY * CAPACITY;
+#pragma unroll
+  for (int k = 0; k < CAPACITY - 1; ++k) {
+    const int place = lane - k - 1;
+    const Scalar entry = place >= 0 && lane < n ? reflectors[packed_reflector_start(n, k) + place] : Scalar(0);
+    if (lane < CAPACITY) own.scratch[k * CAPACITY + lane] = place == 0 ? Scalar(1) : entry;
+    if (place == 0) taus[k] = entry;
+  }
+  team.sync();
+  back_transform(vector, n, own.scratch, taus);
+#pragma unroll
+  for (int i = 0; i < CAPACITY; ++i)
+    if (active && i < n) vectors[i * count + lane] = vector[i];
+}

@@ -1,0 +1,121 @@
+// The QR algorithm with one bulge at a time, as in LAPACK's xLAHQR.
+//
+// In: an n x n upper Hessenberg h, scaled to a norm near one and triangular outside the span.
+// Out: its n eigenvalues, in the diagonal's order. With kVectors, also h <- Q^H h Q and z <- z Q,
+// where the new h is upper triangular but for a 2 x 2 block for each conjugate pair of a real h.
+// The whole team calls. Everything must be synced on entry, and is synced on exit.
+#pragma once
+#include "general/balance.cuh"
+#include "general/bulge.cuh"
+
+// The first row of the unreduced block that ends the span.
+// Once `stalled`, entries that are small only beside the matrix's norm count as zero too.
+template <class Team, class T>
+XL_INLINE int find_block_start(const Team& team, Matrix<T> h, Span span, bool stalled) {
+  int start = span.first;
+  for (int k = span.last - team.rank; k > span.first; k -= team.size) {
+    if (is_negligible(h, k, span.first, span.last) ||
+        (stalled && abs1(h(k, k - 1)) <= Limits<RealOf<T>>::eps)) {
+      start = k;
+      break;
+    }
+  }
+  start = team.max(start);
+  team.sync();
+  if (team.rank == 0 && start > span.first) h(start, start - 1) = T(0);
+  return start;
+}
+
+// Chases one bulge through the block. Without kVectors nothing outside the block is updated.
+template <bool kVectors, class Team, class T>
+XL_INLINE void sweep(const Team& team, Matrix<T> h, int n, Span block, Shifts<RealOf<T>> shifts,
+                     Matrix<T> z) {
+  const int first_row = kVectors ? 0 : block.first, end_column = kVectors ? n : block.last + 1;
+  BulgeColumn<T> column = first_bulge_column(h.from(block.first, block.first), shifts);
+  team.sync();
+  for (int k = block.first; k < block.last; ++k) {
+    const bool three = !kIsComplex<T> && k + 2 <= block.last;
+    if (k > block.first) column = {h(k, k - 1), h(k + 1, k - 1), three ? h(k + 2, k - 1) : T(0)};
+    const BulgeReflector<T> reflector(column);
+    XL_SHARE_OUT(j, team, k, end_column)
+      reflector.template apply<true>(&h(k, j), h.row_stride, three);
+    if constexpr (kVectors)
+      XL_SHARE_OUT(i, team, 0, n) reflector.template apply<false>(&z(i, k), z.column_stride, three);
+    team.sync();
+    if (team.rank == 0 && k > block.first) {
+      h(k, k - 1) = reflector.beta;
+      h(k + 1, k - 1) = T(0);
+      if (three) h(k + 2, k - 1) = T(0);
+    }
+    XL_SHARE_OUT(i, team, first_row, smaller(k + 2 + three, block.last) + 1)
+      reflector.template apply<false>(&h(i, k), h.column_stride, three);
+    team.sync();
+  }
+}
+
+// Records the eigenvalues of the real 2 x 2 block at (k, k), and splits it if they are real.
+template <bool kVectors, class Team, class R>
+XL_INLINE void finish_block(const Team& team, Matrix<R> h, int n, int k, Matrix<R> z,
+                            Complex<R>* eigenvalues) {
+  const R above = h(k, k + 1), below = h(k + 1, k);
+  const auto values = block_eigenvalues(h(k, k), above, below, h(k + 1, k + 1));
+  if (team.rank == 0) eigenvalues[k] = values.first, eigenvalues[k + 1] = values.second;
+  if (!kVectors || values.first.im != 0) return;
+
+  const R scale = power_of_two<R>(scaling_exponent(abs1(values.offset) + abs1(below)));
+  const R x = values.offset * scale, y = below * scale, normalize = inverse_sqrt(x * x + y * y);
+  const Rotation<R> rotation{x * normalize, y * normalize};
+  team.sync();
+  XL_SHARE_OUT(i, team, 0, n) {
+    if (i < k) rotation.apply(h(i, k), h(i, k + 1));
+    if (i > k + 1) rotation.apply(h(k, i), h(k + 1, i));
+    rotation.apply(z(i, k), z(i, k + 1));
+  }
+  if (team.rank == 0) {
+    h(k, k) = values.first.re;
+    h(k, k + 1) = above - below;
+    h(k + 1, k) = 0;
+    h(k + 1, k + 1) = values.second.re;
+  }
+  team.sync();
+}
+
+// Returns whether the iteration converged.
+template <bool kVectors, class Team, class T>
+XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, Matrix<T> z,
+                               Complex<RealOf<T>>* eigenvalues) {
+  constexpr int kExceptionalEvery = 10, kStalledAfter = 30, kMostSweeps = 300;
+  constexpr int kLargestBlock = kIsComplex<T> ? 1 : 2;
+  XL_SHARE_OUT(i, team, 0, n)
+    if (i < span.first || i > span.last) eigenvalues[i] = h(i, i);
+
+  // Everything below `block` is finished, and `sweeps` have passed since it last shrank there.
+  Span block = span;
+  for (int sweeps = 1; sweeps <= kMostSweeps; ++sweeps) {
+    // An inner loop, so that the teams of a warp start their sweeps together.
+    while (block.last >= span.first) {
+      block.first = find_block_start(team, h, block, sweeps > kStalledAfter);
+      if (block.last - block.first >= kLargestBlock) break;
+      if (block.first == block.last) {
+        if (team.rank == 0) eigenvalues[block.last] = h(block.last, block.last);
+      } else if constexpr (!kIsComplex<T>) {
+        finish_block<kVectors>(team, h, n, block.first, z, eigenvalues);
+      }
+      block = {span.first, block.first - 1};
+      sweeps = 1;
+    }
+    if (block.last < span.first) break;
+
+    auto shifts = trailing_shifts(h, block.last);
+    if (sweeps % kExceptionalEvery == 0) {
+      const bool at_top = sweeps % (2 * kExceptionalEvery) != 0;
+      const int k = at_top ? block.first : block.last - kLargestBlock;
+      const auto distance = abs1(h(k + 1, k)) + abs1(h(k + kLargestBlock, k + kLargestBlock - 1));
+      const int corner = at_top ? block.first : block.last;
+      shifts = exceptional_shifts(h(corner, corner), distance);
+    }
+    sweep<kVectors>(team, h, n, block, shifts, z);
+  }
+  team.sync();
+  return block.last < span.first;
+}
