@@ -140,7 +140,7 @@ def choose(device: Device, task: Task, *, may_wait: bool = True) -> Route:
     task, the first that supports it, or the host, in that order.
     """
     if task.problem.route is not None:
-        route = _named(task.problem.route)
+        route = named(task.problem.route)
         if refusal := route.refusal(device, task):
             raise ValueError(f"route {route.name!r} cannot serve this call: it {refusal}")
         return route
@@ -169,7 +169,7 @@ def verdicts(device: Device, task: Task) -> Iterator[tuple[Route, str | None]]:
             yield route, f"is slower than {chosen.name} at this shape"
 
 
-def _named(name: str) -> Route:
+def named(name: str) -> Route:
     for route in ROUTES:
         if route.name == name:
             return route

@@ -29,7 +29,7 @@ def residual(a, w, v):
 def orthogonality(v):
     """|V^H V - I| / (n eps) in the 1-norm."""
     double = _in_double(v)
-    return _norm(double.conj().mT @ double - np.eye(v.shape[-1])) / _unit(v)
+    return _norm(double.conj().mT @ double - np.eye(v.shape[-1], like=v)) / _unit(v)
 
 
 def _stacks(a, w, v):

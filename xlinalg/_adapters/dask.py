@@ -76,7 +76,7 @@ def _aligned(problem: Problem, a: Any, b: Any) -> tuple[Layout, tuple[Shape, ...
             "`distributed.progress` or `tqdm.dask.TqdmCallback`"
         )
     if problem.route is not None:
-        _routes._named(problem.route)
+        _routes.named(problem.route)
     operands = [_as_dask(operand) for operand in (a, b) if operand is not None]
     layout = layout_of(problem, operands[0], operands[1] if operands[1:] else None)
     # An axis is cut as in `a`, unless `a` is broadcast along it or is not a Dask array.

@@ -1,0 +1,1 @@
+"""Times xlinalg beside its peers. Run `python -m benchmarks --help` in the repository."""

@@ -1,0 +1,126 @@
+"""The solvers that a GPU call is compared with, and how each is timed."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import importlib.util
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+import threadpoolctl
+
+import xlinalg
+from benchmarks import vendor_peers
+from benchmarks.harness import measure
+from xlinalg._solve.plans import usable_cores
+
+SLICE_MS = 20
+SLOW_MS = 250
+LARGEST_ORDER_ON_CORES = 1024
+
+
+class Peer(NamedTuple):
+    name: str
+    prepare: Callable[[Any], Callable[[], Any]]
+    """Takes a CuPy stack, does what is not to be timed, and returns the call that is."""
+    granule: int | None
+    """How many matrices it solves at a time. None if it takes the whole stack at once."""
+
+
+class Timing(NamedTuple):
+    milliseconds: float
+    """For the whole stack, scaled up where only a slice was solved."""
+    result: Any
+    count: int
+
+
+def wait() -> None:
+    cupy.cuda.runtime.deviceSynchronize()
+
+
+def peers_of(call: str, batch: int, n: int, *, cores: bool = True) -> Iterator[Peer]:
+    hermitian, vectors = call.endswith("h"), "vals" not in call
+
+    def plain(function: Callable[..., Any], *more: Any) -> Callable[[Any], Callable[[], Any]]:
+        return lambda a: functools.partial(function, a, *more)
+
+    # Above 32 the libraries loop, or else do no better than XsyevBatched, which is timed whole.
+    granule = None if hermitian and n <= 32 else 1
+    yield Peer("CuPy", plain(getattr(cupy.linalg, call)), granule)
+    for name, prepare in (("torch", _in_torch), ("JAX", _in_jax)):
+        if importlib.util.find_spec(name.lower()):
+            yield Peer(name, functools.partial(prepare, call), granule)
+    if hermitian:
+        yield Peer("XsyevBatched", plain(vendor_peers.xsyev_batched, vectors), None)
+    if batch == 1:
+        return
+    on_streams = vendor_peers.xsyevd_on_streams if hermitian else vendor_peers.xgeev_on_streams
+    yield Peer("streams", plain(on_streams, vectors), vendor_peers.STREAMS)
+    if cores and n <= LARGEST_ORDER_ON_CORES:
+        least = usable_cores() * max(1, 2**18 // (n + 6) ** 3)
+        yield Peer("cores", functools.partial(_on_cores, call), least)
+
+
+def time_peer(peer: Peer, a: Any) -> Timing:
+    """A peer that works through the stack piece by piece gets a slice of at least SLICE_MS.
+
+    A first call slower than SLOW_MS is not repeated; see `time_again`.
+    """
+    count = min(len(a), peer.granule or len(a))
+    timing = _time(peer, a, count)
+    slice_ms = timing.milliseconds * count / len(a)
+    if count < len(a) and slice_ms < SLICE_MS / 2:
+        timing = _time(peer, a, min(len(a), count * round(SLICE_MS / slice_ms)))
+    return timing
+
+
+def time_again(peer: Peer, a: Any, first: Timing) -> float:
+    """The better of two timings, for the peer that decides the ratio."""
+    milliseconds, _ = measure(peer.prepare(a[: first.count]), wait, warm=True)
+    return min(first.milliseconds, milliseconds * len(a) / first.count)
+
+
+def _time(peer: Peer, a: Any, count: int) -> Timing:
+    call = peer.prepare(a[:count])
+    milliseconds, result = measure(call, wait, seconds=0, warm=True)
+    if milliseconds < SLOW_MS or a.shape[-1] <= 256:
+        milliseconds, result = measure(call, wait, seconds=0.01, warm=True)
+    return Timing(milliseconds * len(a) / count, result, count)
+
+
+def _in_torch(call: str, a: Any) -> Callable[[], Any]:
+    import torch
+
+    return functools.partial(getattr(torch.linalg, call), torch.from_dlpack(a))
+
+
+def _in_jax(call: str, a: Any) -> Callable[[], Any]:
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    operand = jax.numpy.from_dlpack(a)
+    compiled = jax.jit(getattr(jax.numpy.linalg, call)).lower(operand).compile()
+    return lambda: jax.block_until_ready(compiled(operand))
+
+
+def _on_cores(call: str, a: Any) -> Callable[[], Any]:
+    """LAPACK on host arrays, one thread a matrix."""
+    on_host = a.get()
+    if a.shape[-1] > 32:
+        # NumPy would solve single precision in double.
+        return functools.partial(getattr(xlinalg, call), on_host, route="lapack")
+    pieces = np.array_split(on_host, usable_cores())
+
+    def solve() -> Any:
+        with _blas().limit(limits=1):
+            first, *_ = _threads().map(getattr(np.linalg, call), pieces)
+        return first
+
+    return solve
+
+
+_blas = functools.cache(threadpoolctl.ThreadpoolController)
+_threads = functools.cache(lambda: concurrent.futures.ThreadPoolExecutor(usable_cores()))

@@ -1,0 +1,21 @@
+"""Orders between the headline ones, short stacks and values alone, beside the GPU peers."""
+
+from collections.abc import Iterator
+
+from benchmarks.cells import Cell, run_cells
+from benchmarks.grids import FLOOR
+from benchmarks.harness import Row, Selection
+
+SHAPES = (
+    *((batch, n) for n in (5, 12, 33, 100, 129, 257, 600) for batch in (1, 8, 64)),
+    (100_000, 5),
+    (32_768, 12),
+    (4096, 33),
+)
+VALUES_SHAPES = ((100_000, 8), (8192, 32), (1, 32), (512, 128), (8, 257), (1, 600))
+
+
+def run(selection: Selection) -> Iterator[Row]:
+    cells = [Cell(call, *shape, FLOOR) for call in ("eigh", "eig") for shape in SHAPES]
+    cells += [Cell(c, *shape, FLOOR) for c in ("eigvalsh", "eigvals") for shape in VALUES_SHAPES]
+    return run_cells(cells, selection, cores=False)
