@@ -1,0 +1,47 @@
+"""Every route of the table, as a fixture."""
+
+import numpy as np
+import pytest
+
+from tests.support import targets
+from xlinalg import _routes
+from xlinalg._problem import Problem, Task
+
+
+class Forced:
+    """One route, on a target where it can run."""
+
+    def __init__(self, route, hermitian):
+        self.route, self.hermitian = route, hermitian
+        self.target = targets.kernel_target() if route.on_gpu else targets.Host()
+        self.is_emulated = isinstance(self.target, targets.Emulator)
+        if route.on_gpu and route.waits and self.is_emulated:
+            pytest.skip("the vendor's library needs a GPU")
+
+    def serves(self, n):
+        task = Task(Problem(self.hermitian, right=True), np.dtype(float), n, 1)
+        return self.route.refusal(self.target.device, task) is None
+
+    def orders(self, everywhere, unless_emulated):
+        orders = [*everywhere, *(() if self.is_emulated else unless_emulated)]
+        served = [n for n in orders if self.serves(n)]
+        if not served:
+            pytest.skip("the route serves none of these orders here")
+        return served
+
+    def __call__(self, function, a, **options):
+        return self.target.call(function, a, route=self.route.name, **options)
+
+
+def _all_but(matrices):
+    return [pytest.param(r, id=r.name) for r in _routes.ROUTES if r.matrices != matrices]
+
+
+@pytest.fixture(params=_all_but("general"))
+def hermitian_route(request):
+    return Forced(request.param, hermitian=True)
+
+
+@pytest.fixture(params=_all_but("Hermitian"))
+def general_route(request):
+    return Forced(request.param, hermitian=False)

@@ -1,0 +1,29 @@
+"""The kernels compile with the compiler that CuPy uses, which needs no GPU."""
+
+import pytest
+
+from tests import emulator
+from tests.emulator import nvrtc
+from tests.support.instantiations import instantiations
+
+pytest.importorskip("cuda.pathfinder")
+
+A100 = emulator.HOPPER._replace(architecture="sm_80", shared_bytes=163 * 1024, processors=108)
+H100 = emulator.HOPPER._replace(processors=132)
+
+
+# Each architecture gets both precisions and both kinds of scalar.
+@pytest.mark.parametrize(
+    ("facts", "dtype"),
+    [(H100, "float32"), (H100, "complex128"), (A100, "float64"), (A100, "complex64")],
+    ids=lambda value: getattr(value, "architecture", value),
+)
+def test_every_kernel_file_compiles(facts, dtype):
+    # The first and the last instantiation of a file are its smallest and its largest.
+    specs = instantiations(facts, [dtype])
+    by_file = {spec.file: spec for spec in (specs if facts is H100 else reversed(specs))}
+    assert {"tiny_hermitian", "small_general"} <= by_file.keys()
+    for spec in by_file.values():
+        cubin, report = nvrtc.compile_module(spec, facts.architecture)
+        assert cubin.startswith(b"\x7fELF"), spec
+        assert "warning" not in report, report
