@@ -96,6 +96,7 @@ struct Block {
   }
 };
 
-// Deals the indices first <= i < end out to the team's members.
+// Deals the indices first <= i < end out to the team's members. Each gets few, so unrolling would
+// only add code.
 #define XL_SHARE_OUT(i, team, first, end) \
-  for (int i = (first) + (team).rank; i < (end); i += (team).size)
+  _Pragma("unroll 1") for (int i = (first) + (team).rank; i < (end); i += (team).size)

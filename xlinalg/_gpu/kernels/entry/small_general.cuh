@@ -114,7 +114,7 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
     const bool converged = reduce_to_schur<VECTORS>(team, work.h, n, span, work.z, work.eigenvalues);
     outcome = converged ? kSolved : kNotConverged;
     XL_SHARE_OUT(k, team, 0, n)
-      values[matrix * n + k] = times_power_of_two(work.eigenvalues[k], -exponent);
+      values[matrix * n + k] = unscaled_eigenvalue<Scalar>(work.eigenvalues[k], -exponent);
     if (!VECTORS || !converged) break;
 
     for (int side = first_side; side < end_side; ++side)

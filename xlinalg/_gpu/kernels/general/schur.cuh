@@ -80,6 +80,15 @@ XL_INLINE void finish_block(const Team& team, Matrix<R> h, int n, int k, Matrix<
   team.sync();
 }
 
+// An eigenvalue times 2^exponent. A conjugate pair stays one even if its imaginary part underflows.
+template <class T>
+XL_INLINE Complex<RealOf<T>> unscaled_eigenvalue(Complex<RealOf<T>> value, int exponent) {
+  auto result = times_power_of_two(value, exponent);
+  if (!kIsComplex<T> && value.im != 0)
+    result.im = with_sign_of(larger(abs1(result.im), Limits<RealOf<T>>::tiny), value.im);
+  return result;
+}
+
 // Returns whether the iteration converged.
 template <bool kVectors, class Team, class T>
 XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, Matrix<T> z,
