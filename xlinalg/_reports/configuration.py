@@ -13,8 +13,9 @@ import numpy as np
 import threadpoolctl
 
 from xlinalg import _routes
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._gpu.cupy_device import CupyGpu, find_gpus
 from xlinalg._gpu.device import Gpu
+from xlinalg._gpu.vendor import describe_library
 from xlinalg._problem import Problem, Task
 from xlinalg._reports.tables import Report, Table, format_bytes
 from xlinalg._routes import Route
@@ -83,6 +84,18 @@ def _libraries(gpus: list[Any]) -> Iterator[tuple[str, str]]:
         if library["user_api"] == "blas":
             version = library["version"] or "of unknown version"
             yield "BLAS", f"{library['internal_api']} {version}, {library['num_threads']} threads"
+    if gpus:
+        yield from _gpu_libraries(gpus[0])
+
+
+def _gpu_libraries(gpu: Gpu) -> Iterator[tuple[str, str]]:
+    if isinstance(gpu, CupyGpu):
+        runtime = gpu.xp.cuda.runtime
+        versions = [runtime.runtimeGetVersion(), runtime.driverGetVersion()]
+        if gpu.facts.platform == "cuda":
+            versions = [f"{number // 1000}.{number % 1000 // 10}" for number in versions]
+        yield gpu.facts.platform, "runtime {}, driver {}".format(*versions)
+    yield "GPU solver", describe_library(gpu)
 
 
 def _availability(route: Route, gpus: list[Any]) -> str:

@@ -94,6 +94,20 @@ def resident_plan(device: Device, task: Task, must_copy: bool, may_wait: bool = 
     return Plan(route, chunk)
 
 
+def captured_plan(device: Gpu, task: Task, must_copy: bool) -> Plan:
+    """For a stream that is being recorded into a graph, where nothing may wait for the GPU."""
+    if task.problem.raising_statuses:
+        raise RuntimeError(
+            'a CUDA graph cannot wait to learn whether a matrix failed: pass errors="nan"'
+        )
+    plan = resident_plan(device, task, must_copy, may_wait=False)
+    if plan.route.waits:
+        raise RuntimeError(
+            f"route {plan.route.name!r} waits for the GPU, so a CUDA graph cannot capture it"
+        )
+    return plan
+
+
 def workspace(device: Device, route: Route, part: Task, must_copy: bool) -> int:
     copies = must_copy * (1 + part.problem.generalized)
     return route.workspace(device, part) + copies * part.batch * part.matrix_bytes

@@ -11,6 +11,7 @@ from __future__ import annotations
 import functools
 import math
 import mmap
+import traceback
 from collections.abc import Callable
 from concurrent import futures
 
@@ -127,12 +128,13 @@ class Pipeline:
         """Fill the results and statuses of a stack on the host."""
         try:
             self._run(stack)
-        except BaseException:
+        except BaseException as error:
             for slot in self.slots:
                 slot.abandon()
+            # A notebook keeps the traceback of Ctrl-C, which must not keep the buffers.
+            traceback.clear_frames(error.__traceback__)
             raise
         finally:
-            # A notebook keeps the traceback of Ctrl-C, which must not keep the buffers.
             for slot in self.slots:
                 del slot.on_gpu, slot.pinned
 
