@@ -1,13 +1,40 @@
-"""A route's solver: see `Solver` in _routes.py."""
+"""General matrices by the vendor's Xgeev, guarded against input that crashes it.
+
+Such a crash ends the CUDA context, so it must be prevented: every matrix is balanced here and then
+mixed by a random reflector. Every set of vectors is probed for its residual. A matrix that fails is
+solved again, without the diagonal scaling that can ruin vectors, and with another reflector.
+"""
 
 from __future__ import annotations
 
+import numpy as np
+
 from xlinalg._gpu.device import Gpu
+from xlinalg._gpu.vendor import Call, backend_for
+from xlinalg._gpu.vendor_attempts import (
+    LARGEST_ORDER,
+    PROBES,
+    Attempt,
+    backend_of,
+    solve_in_attempts,
+)
 from xlinalg._problem import Stack, Task
+
+_STREAMS = 16
+_RECORD_INTS = 6
 
 
 def supports(device: Gpu, task: Task) -> str | None:
-    return "is not built yet"
+    backend = backend_for(device)
+    if isinstance(backend, str):
+        return f"needs {backend}"
+    if not backend.library.has("Xgeev"):
+        return f"needs Xgeev, which came with {backend.library.dialect.first_with_xgeev}"
+    if task.problem.left:
+        return "gives no left eigenvectors"
+    if device.facts.platform == "rocm" and task.problem.route is None:
+        return "runs only when named, since hipSOLVER's Xgeev works on the host"
+    return None if task.n <= LARGEST_ORDER else f"needs n <= {LARGEST_ORDER}"
 
 
 def prefers(device: Gpu, task: Task) -> bool:
@@ -15,8 +42,46 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    raise NotImplementedError
+    backend, call = backend_of(device), _call(task)
+    per_index = (PROBES + 3) * task.dtype.itemsize + 16
+    per_matrix = (1 + call.vectors) * task.matrix_bytes + task.n * per_index + 4 * _RECORD_INTS + 8
+    return task.batch * per_matrix + min(task.batch, _STREAMS) * backend.scratch_bytes(call)[0]
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
-    raise NotImplementedError
+    solve_in_attempts(device, task, stack, _attempt)
+
+
+def _call(task: Task) -> Call:
+    return Call("Xgeev", task.dtype, task.n, task.problem.right)
+
+
+def _attempt(attempt: Attempt, stack: Stack) -> None:
+    task, a = attempt.task, stack.a
+    n, call = task.n, _call(task)
+    records, exponents = attempt.zeros(_RECORD_INTS), attempt.zeros(n)
+    neighbours, origins = attempt.empty(np.int32, n, 2), attempt.empty(np.int32, n)
+    reflectors, values = attempt.empty(task.real_dtype, n), attempt.empty(task.complex_dtype, n)
+    work = attempt.empty(task.dtype, n, n)
+    packed = attempt.empty(task.dtype, n, n) if call.vectors else None
+
+    attempt.on_lines("measure", a, records)
+    attempt.on_lines("survey", a, records, neighbours)
+    attempt.on_matrices("arrange", a, records, neighbours, attempt.number, origins, reflectors)
+    attempt.on_lines("load", a, records, origins, work)
+    if task.problem.balance and attempt.number == 0:
+        attempt.on_matrices("equalize", records, work, exponents)
+    attempt.on_lines("measure_balanced", work, records)
+    for rows in (0, 1):
+        attempt.on_lines("mix", records, reflectors, rows, work)
+
+    info = backend_of(attempt.device).solve(call, work, values, packed, streams=_STREAMS)
+
+    attempt.on_lines("store_values", records, values, info, stack.values, stack.status)
+    if call.vectors:
+        sketches = attempt.empty(task.dtype, n, PROBES)
+        attempt.on_lines(
+            "store_vectors", values, packed, reflectors, exponents, origins, stack.right
+        )
+        attempt.on_lines("sketch", a, records, sketches)
+        attempt.on_lines("check", a, records, sketches, values, stack.right, stack.status)

@@ -1,13 +1,34 @@
-"""A route's solver: see `Solver` in _routes.py."""
+"""Hermitian matrices by cuSOLVER or hipSOLVER, with the vectors checked and repaired.
+
+On some matrices of low rank cuSOLVER returns vectors that are far from orthogonal, and no error.
+Every result is probed for that. A matrix that fails is perturbed by a rounding error and solved
+again, as is one that did not converge.
+"""
 
 from __future__ import annotations
 
-from xlinalg._gpu.device import Gpu
+from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.vendor import Backend, Call, backend_for
+from xlinalg._gpu.vendor_attempts import (
+    LARGEST_ORDER,
+    PROBES,
+    Attempt,
+    backend_of,
+    solve_in_attempts,
+)
 from xlinalg._problem import Stack, Task
+
+# The Jacobi routines lose accuracy as the order grows, and miss the bounds from about 65.
+_LARGEST_JACOBI_ORDER = 32
+_LARGEST_BATCHED_ORDER = 2048
+_STREAMS = 8
 
 
 def supports(device: Gpu, task: Task) -> str | None:
-    return "is not built yet"
+    backend = backend_for(device)
+    if isinstance(backend, str):
+        return f"needs {backend}"
+    return None if task.n <= LARGEST_ORDER else f"needs n <= {LARGEST_ORDER}"
 
 
 def prefers(device: Gpu, task: Task) -> bool:
@@ -15,8 +36,50 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    raise NotImplementedError
+    backend = backend_of(device)
+    call = _call(backend, task)
+    streams = min(_streams(call), blocks_for(task.batch, call.batch))
+    per_matrix = task.matrix_bytes + task.n * (PROBES + 1) * task.dtype.itemsize + 12
+    return task.batch * per_matrix + streams * backend.scratch_bytes(call)[0]
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
-    raise NotImplementedError
+    solve_in_attempts(device, task, stack, _attempt)
+
+
+def _attempt(attempt: Attempt, stack: Stack) -> None:
+    task, backend = attempt.task, backend_of(attempt.device)
+    n, lower = task.n, int(task.problem.lower)
+    peaks = attempt.zeros()
+    work, values = attempt.empty(task.dtype, n, n), attempt.empty(task.real_dtype, n)
+    attempt.on_lines("measure", stack.a, lower, peaks)
+    attempt.on_lines("load", stack.a, lower, peaks, attempt.number, work)
+
+    call = _call(backend, task)
+    info = backend.solve(call, work, values, streams=_streams(call))
+
+    results = (stack.values, stack.right, stack.status)
+    attempt.on_lines("store", work, values, info, peaks, task.first, task.count, *results)
+    if call.vectors:
+        sketches = attempt.empty(task.dtype, n, PROBES)
+        attempt.on_lines("sketch", work, sketches)
+        attempt.on_lines("check", work, sketches, peaks, stack.status)
+
+
+def _call(backend: Backend, task: Task) -> Call:
+    """The best routine that the library has."""
+    has, n = backend.library.has, task.n
+    batch = min(task.batch, backend.largest_batch(n))
+    if batch > 1 and n <= _LARGEST_BATCHED_ORDER and has("XsyevBatched"):
+        routine = "XsyevBatched"
+    elif batch > 1 and n <= _LARGEST_JACOBI_ORDER:
+        routine = "syevjBatched"
+    elif has("Xsyevd"):
+        routine, batch = "Xsyevd", 1
+    else:
+        routine, batch = "syevj" if n <= _LARGEST_JACOBI_ORDER else "syevd", 1
+    return Call(routine, task.dtype, n, task.problem.right, batch)
+
+
+def _streams(call: Call) -> int:
+    return _STREAMS if call.batch == 1 else 1

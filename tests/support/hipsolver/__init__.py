@@ -1,0 +1,137 @@
+"""A stand-in for hipSOLVER, with which the emulator runs the vendor routes."""
+
+import contextlib
+import ctypes
+import functools
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cython_lapack
+
+from tests.emulator import build
+from tests.support import targets
+from xlinalg._gpu.vendor import BACKENDS, Backend
+from xlinalg._gpu.vendor.library import Library
+from xlinalg._gpu.vendor.prototypes import HIPSOLVER
+
+# By hipDataType: NumPy's character, and LAPACK's two routines.
+TYPES = {
+    0: ("f", "ssyevd", "sgeev"),
+    1: ("d", "dsyevd", "dgeev"),
+    4: ("F", "cheevd", "cgeev"),
+    5: ("D", "zheevd", "zgeev"),
+}
+
+
+class RawEvent(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        *((name, ctypes.c_void_p) for name in ("resource", "stream", "a", "vectors", "info")),
+        *((name, ctypes.c_int) for name in ("type", "n", "batch")),
+    )
+
+
+class Event(NamedTuple):
+    """One call. A solver's has views of its arrays, which are valid only during the call."""
+
+    name: str
+    resource: int
+    stream: int | None = None
+    a: np.ndarray | None = None
+    vectors: np.ndarray | None = None
+    info: np.ndarray | None = None
+
+
+def _view(address, shape, dtype):
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape)
+
+
+def _event(pointer):
+    raw = pointer.contents
+    name = raw.name.decode().removeprefix("hipsolverDn")
+    if not raw.a:
+        return Event(name, raw.resource)
+    shape, dtype = (raw.batch, raw.n, raw.n), TYPES[raw.type][0]
+    a, vectors = (_view(address, shape, dtype).mT for address in (raw.a, raw.vectors))
+    return Event(name, raw.resource, raw.stream, a, vectors, _view(raw.info, raw.batch, np.int32))
+
+
+def _lapack_address(name):
+    capsule, api = ctypes.py_object(cython_lapack.__pyx_capi__[name]), ctypes.pythonapi
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
+    pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return pointer_type(("PyCapsule_GetPointer", api))(capsule, name_of(capsule))
+
+
+class StandIn:
+    """library.cpp, built. `before(event)` may return a status; `after(event)` may spoil results."""
+
+    def __init__(self, with_64_bit):
+        source = Path(__file__).with_name("library.cpp").read_text()
+        self.path = build.shared_library(source, f"-DWITH_64_BIT={int(with_64_bit)}")
+        self.before = self.after = lambda event: None
+        loaded = ctypes.CDLL(self.path)
+        for column, table in enumerate(("lapack_evd", "lapack_geev"), start=1):
+            for number, row in TYPES.items():
+                (ctypes.c_void_p * 6).in_dll(loaded, table)[number] = _lapack_address(row[column])
+        event = ctypes.POINTER(RawEvent)
+        self._hooks = {
+            "before_call": ctypes.CFUNCTYPE(ctypes.c_int, event)(
+                lambda raw: self.before(_event(raw)) or 0
+            ),
+            "after_solve": ctypes.CFUNCTYPE(None, event)(lambda raw: self.after(_event(raw))),
+        }
+        for name, hook in self._hooks.items():
+            ctypes.c_void_p.in_dll(loaded, name).value = ctypes.cast(hook, ctypes.c_void_p).value
+
+
+@functools.cache
+def stand_in(with_64_bit):
+    return StandIn(with_64_bit)
+
+
+class HostRuntime:
+    """Streams are only numbers here: CALLERS_STREAM, or a thread's identity."""
+
+    CALLERS_STREAM = 0x5EED
+
+    def __init__(self):
+        self._state = threading.local()
+
+    def address(self, array):
+        return array.ctypes.data
+
+    def host_buffer(self, size):
+        return np.empty(size, np.uint8)
+
+    def current_stream(self):
+        return getattr(self._state, "stream", self.CALLERS_STREAM)
+
+    def synchronize(self):
+        pass
+
+    def on_device(self):
+        return contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def on_own_stream(self):
+        self._state.stream = threading.get_ident()
+        yield
+
+
+def new_target(with_64_bit=True):
+    """An emulator that has the stand-in for its vendor's library."""
+    target = targets.Emulator(targets.emulated().device.facts)
+    library = Library(HIPSOLVER, stand_in(with_64_bit).path)
+    BACKENDS[target.device] = Backend(target.device, library, HostRuntime())
+    return target
+
+
+@functools.cache
+def vendor_target():
+    """Where the vendor routes run: on a real GPU, or else on an emulator with the stand-in."""
+    kernels = targets.kernel_target()
+    return kernels if kernels.is_real_gpu else new_target()

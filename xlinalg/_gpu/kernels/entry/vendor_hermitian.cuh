@@ -1,0 +1,73 @@
+// Goes around a vendor's Hermitian solver: measure, load, (solve), store, sketch, check.
+//
+// The solver sees a finite, column-major matrix whose largest entry is near one, and leaves its
+// vectors there. A matrix whose vectors are not orthonormal gets the status kNotConverged.
+#include "hermitian/triangle.cuh"
+#include "vendor/probe.cuh"
+
+XL_KERNEL(THREADS) measure(XL_ATTEMPT, const Scalar* a, int lower, Peak* peaks) {
+  for_each_line(chosen, count, n, [&](Line line) {
+    const Matrix<const Scalar> matrix = row_major(a, line.matrix, n);
+    const int i = line.index, first = lower ? 0 : i;
+    peaks[line.slot].include(lower ? i + 1 : n - i,
+                             [&](int j) { return hermitian_entry(matrix, lower, i, first + j); });
+  });
+}
+
+// A seed other than zero moves each entry by up to a rounding error of the largest one. The matrix
+// then has full numerical rank, so nothing in its reduction to tridiagonal form comes near underflow.
+XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peaks, int seed, Scalar* work) {
+  for_each_line(chosen, count, n, [&](Line line) {
+    const int j = line.index;
+    XL_SHARE_OUT(i, Warp(), 0, n) {
+      Scalar entry = peaks[line.slot].scale(hermitian_entry(row_major(a, line.matrix, n), lower, i, j));
+      if (seed) entry += Limits<Real>::eps * random_real(seed, larger(i, j) * n + smaller(i, j));
+      column_major(work, line.slot, n)(i, j) = entry;
+    }
+  });
+}
+
+// Writes the `wanted` pairs from `first` on. `vectors` may be null.
+XL_KERNEL(THREADS) store(XL_ATTEMPT, const Scalar* work, const Real* scaled_values, const int* info,
+                         const Peak* peaks, int first, int wanted, Real* values, Scalar* vectors,
+                         Status* status) {
+  for_each_line(chosen, count, n, [&](Line line) {
+    const Warp warp;
+    const Peak peak = peaks[line.slot];
+    const int i = line.index;
+    if (vectors)
+      XL_SHARE_OUT(k, warp, 0, wanted)
+        vectors[(line.matrix * n + i) * wanted + k] = column_major(work, line.slot, n)(i, first + k);
+    if (i > 0) return;
+    bool finite = true;
+    XL_SHARE_OUT(k, warp, 0, wanted) {
+      const Real value = scaled_values[line.slot * n + first + k];
+      finite &= is_finite(value);
+      values[line.matrix * wanted + k] = times_power_of_two(value, peak.exponent());
+    }
+    const bool failed = warp.any(!finite) || info[line.slot];
+    if (warp.rank == 0) status[line.matrix] = peak.outcome(failed);
+  });
+}
+
+XL_KERNEL(THREADS) sketch(XL_ATTEMPT, const Scalar* work, Scalar* sketches) {
+  for_each_line(chosen, count, n, [&](Line line) {
+    const Matrix<const Scalar> v = column_major(work, line.slot, n);
+    sketch_column(n, [&](int i) { return conj(v(line.index, i)); },
+                  sketches + (line.slot * n + line.index) * PROBES);
+  });
+}
+
+XL_KERNEL(THREADS) check(XL_ATTEMPT, const Scalar* work, const Scalar* sketches, const Peak* peaks,
+                         Status* status) {
+  // A little under what is promised, for this check's own rounding.
+  const Real limit = Real(n <= 32 ? 18 : 3.7) * n * Limits<Real>::eps;
+  for_each_line(chosen, count, n, [&](Line line) {
+    if (!peaks[line.slot].is_finite()) return;
+    const Matrix<const Scalar> v = column_major(work, line.slot, n);
+    const bool orthonormal = column_is_within<Scalar>(
+        limit, n, sketches + line.slot * n * PROBES, [&](int i, int k) { return conj(v(k, i)); },
+        [&](int i) { return v(i, line.index); }, [&](int i) { return Scalar(i == line.index); });
+    if (!orthonormal && Warp().rank == 0) status[line.matrix] = kNotConverged;
+  });
+}
