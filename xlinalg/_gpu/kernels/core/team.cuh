@@ -100,3 +100,7 @@ struct Block {
 // only add code.
 #define XL_SHARE_OUT(i, team, first, end) \
   _Pragma("unroll 1") for (int i = (first) + (team).rank; i < (end); i += (team).size)
+// The same for long loops, unrolled `count` times. hipRTC rejects a second pragma above either.
+#define XL_PRAGMA(text) _Pragma(#text)
+#define XL_SHARE_OUT_UNROLLED(count, i, team, first, end) \
+  XL_PRAGMA(unroll count) for (int i = (first) + (team).rank; i < (end); i += (team).size)
