@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any, Protocol
 
 from xlinalg._problem import Array, Layout, Problem
@@ -36,6 +37,11 @@ def adapter_for(a: object, b: object = None) -> Adapter:
     if b is not None and isinstance(a, list | tuple):
         a = b
     kind = type(a)
+    if "torch" in sys.modules and isinstance(a, sys.modules["torch"].Tensor):
+        # torch.compile can trace an import statement, but neither importlib nor a changing cache.
+        from xlinalg._adapters import torch
+
+        return torch
     adapter = ADAPTERS.get(kind)
     if adapter is None:
         adapter = ADAPTERS[kind] = _import_adapter(kind)
