@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 
 from xlinalg import _solve
-from xlinalg._adapters.eager import layout_of, refuse_sparse
+from xlinalg._adapters.eager import for_transfer, layout_of
 from xlinalg._gpu.cupy_device import gpu
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
@@ -28,7 +28,7 @@ def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
 
 
 def _as_operands(a: Any, b: Any) -> tuple[int, Array, Array | None]:
-    refuse_sparse(b)
+    a, b = for_transfer(a), for_transfer(b)
     indices = {x.device.id for x in (a, b) if isinstance(x, cupy.ndarray)}
     if len(indices) > 1:
         raise ValueError(f"a and b must be on one device, got {a.device} and {b.device}")

@@ -42,6 +42,16 @@ def refuse_sparse(operand: object) -> None:
         )
 
 
+def for_transfer(operand: Any) -> Any:
+    """An operand that is about to join one of another library, in a form that all of them take."""
+    refuse_sparse(operand)
+    if not isinstance(operand, list | tuple | np.ndarray):
+        return operand
+    # Through NumPy, Python's floats keep their precision.
+    array = _as_numpy(operand)
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
 def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
     return _as_numpy(a), None if b is None else _as_numpy(b)
 
@@ -50,9 +60,16 @@ def _as_numpy(operand: Any) -> Array:
     if type(operand) is np.ndarray:
         return operand
     refuse_sparse(operand)
-    if np.ma.is_masked(operand):
+    if _is_masked(operand):
         raise ValueError(
             "the array has masked entries, for which eigenvalues are undefined: "
             "give them values with `.filled(value)`"
         )
     return np.asarray(operand)
+
+
+def _is_masked(operand: Any) -> bool:
+    """NumPy drops the masks of the arrays in a list."""
+    if isinstance(operand, list | tuple):
+        return bool(operand) and not np.isscalar(operand[0]) and any(map(_is_masked, operand))
+    return bool(np.ma.is_masked(operand))

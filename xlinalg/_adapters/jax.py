@@ -17,21 +17,27 @@ from xlinalg._derivatives import Point, matrix_function
 from xlinalg._gpu.cupy_device import gpu
 from xlinalg._problem import Array, Layout, Problem, solving_dtype
 from xlinalg._routes import Device
+from xlinalg._solve import failures, plans
+
+
+def _is_traced(*arrays: Any) -> bool:
+    return any(isinstance(x, jax.core.Tracer) for x in arrays)
+
 
 xp = jnp
 _ALGEBRA = _derivatives.Algebra(
     xp=jnp,
     matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
     inverse=jnp.linalg.inv,
-    is_tracked=lambda x: isinstance(x, jax.core.Tracer),
+    is_tracked=_is_traced,
 )
 
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     a, b = _as_operands(a, b)
     # What a callback raises surfaces late and in disguise, so mistakes are looked for first.
-    if problem.route or problem.device or not isinstance(a, jax.core.Tracer):
-        _check_route(*locate(problem, a, b))
+    if problem.route or problem.device or not _is_traced(a, b):
+        problem = _with_checked_route(problem, a, b)
     results = tuple(_compiled_solve(problem._replace(errors="nan"), a, b))
     if problem.errors == "raise":
         _raise_failures(problem, a, b, results[0])
@@ -42,14 +48,14 @@ def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
     a, b = _as_operands(a, b)
     layout = eager.layout_of(problem._replace(errors=problem.errors or "nan"), a, b)
     # A tracer has no device. The default one is the best guess, until the callback runs.
-    places = jax.local_devices() if isinstance(a, jax.core.Tracer) else a.devices()
+    places = jax.local_devices() if _is_traced(a) else a.devices()
     place = min(places, key=lambda device: device.id)
     return gpu(place.local_hardware_id) if place.platform == "gpu" else None, layout
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
     """V diag(mapped) V^H, differentiable as func(A)."""
-    if not isinstance(w, jax.core.Tracer):
+    if not _is_traced(w):
         return _compose(v, mapped)
     _, pull_back = jax.vjp(func, w)
     ones = jnp.ones_like(mapped)
@@ -61,7 +67,7 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
 
 def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
     """In the solving dtype, which is at most single precision unless JAX has x64 enabled."""
-    eager.refuse_sparse(b)
+    a, b = eager.for_transfer(a), eager.for_transfer(b)
     if any(hasattr(x, "todense") for x in (a, b)):
         raise TypeError("sparse matrices are not supported: pass `.todense()`")
     operands = [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in (a, b) if x is not None]
@@ -71,14 +77,21 @@ def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
     return operands[0], None if b is None else operands[1]
 
 
-def _check_route(device: Device, layout: Layout) -> None:
-    _routes.choose(device, layout.task)
+def _with_checked_route(problem: Problem, a: Any, b: Any) -> Problem:
+    """Announces a fallback here, and names its route so that the callback keeps quiet."""
+    home, layout = locate(problem, a, b)
+    device, _ = plans.destination(home, problem)
+    route = _routes.choose(device, layout.task)
+    if device is None or route.on_gpu or 0 in layout.outputs[0].shape:
+        return problem
+    failures.announce_fallback(device, layout.task)
+    return problem._replace(route=route.name, device=None)
 
 
 def _raise_failures(problem: Problem, a: Any, b: Any, values: Any) -> None:
     """NaN shows that a matrix failed. Solving again outside XLA says which and why."""
     a, b, values = jax.lax.stop_gradient((a, b, values))
-    if isinstance(values, jax.core.Tracer):
+    if _is_traced(values):
         raise ValueError(
             'errors="raise" cannot work under jax.jit or jax.vmap, where results have no values '
             "yet: leave it out, and look for NaN in the results"
@@ -97,7 +110,11 @@ def _solve_in_xla(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
         rank = max(a.ndim, b.ndim)
         a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
     types = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in outputs)
-    return tuple(buffer_callback(_callback(problem), types, vmap_method="expand_dims")(a, b))
+    results = buffer_callback(_callback(problem), types, vmap_method="expand_dims")(a, b)
+    # Under shard_map a callback's results count as equal on all devices. This choice, which XLA
+    # folds away, makes them vary as the operands do.
+    keep = jnp.ones_like(a, bool, shape=()) & jnp.ones_like(a if b is None else b, bool, shape=())
+    return tuple(jnp.where(keep, result, 0) for result in results)
 
 
 @functools.cache
@@ -124,7 +141,8 @@ def _fill_buffers(problem: Problem, context: Any, outputs: Sequence[Any], a: Any
 
 def _solve_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
     results = _compiled_solve(_derivatives.widen(problem), *primals)
-    changes = _derivatives.jvp(_ALGEBRA, Point(problem, *primals, results), *map(_given, tangents))
+    a, b = primals
+    changes = _derivatives.jvp(_ALGEBRA, Point(problem, a, b, results), *map(_given, tangents))
     return _derivatives.narrow(problem, results), _derivatives.narrow(problem, changes)
 
 

@@ -29,7 +29,7 @@ def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
 
 
 def _view(operand: Any) -> Any:
-    if not hasattr(operand, "__array_namespace__"):
+    if isinstance(operand, np.ndarray) or not hasattr(operand, "__array_namespace__"):
         return operand
     if not hasattr(operand, "__dlpack__"):
         raise TypeError(

@@ -34,7 +34,8 @@ class Algebra(NamedTuple):
         return bool(self.xp.isdtype(x.dtype, "complex floating"))
 
     def conj(self, x: Array) -> Array:
-        return self.xp.conj(x) if self.is_complex(x) else x
+        # Methods, here and in `diagonal`: torch cannot vmap what the standard's names stand for.
+        return x.conj()
 
     def real(self, x: Array) -> Array:
         return self.xp.real(x) if self.is_complex(x) else x
@@ -54,7 +55,7 @@ class Algebra(NamedTuple):
         return self.matmul(self.matmul(v, x), self.adjoint(v))
 
     def diagonal(self, x: Array) -> Array:
-        return self.xp.linalg.diagonal(x)
+        return x.diagonal(0, -2, -1)
 
     def indices(self, like: Array) -> Array:
         """The numbers of the columns. JAX's tracers have no device, and need none."""
@@ -65,6 +66,9 @@ class Algebra(NamedTuple):
         return rows(index) == columns(index)
 
     def with_diagonal(self, diagonal: Array, elsewhere: Array | float) -> Array:
+        if not isinstance(elsewhere, int | float) and self.is_complex(elsewhere):
+            # torch's `where` promotes a real operand, but cannot then differentiate it.
+            diagonal = self.xp.astype(diagonal, elsewhere.dtype, copy=False)
         return self.xp.where(self.on_diagonal(diagonal), columns(diagonal), elsewhere)
 
     def peak(self, x: Array) -> Array:

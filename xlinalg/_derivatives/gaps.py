@@ -48,7 +48,7 @@ def inverse_gaps(algebra: Algebra, w: Array, repeated: Array) -> Array:
     # Complex division may square its divisor, which overflows long before the quotient does.
     gaps = xp.where(repeated, 1, differences(w))
     inverse_size = 1 / xp.abs(gaps)
-    return xp.where(repeated, 0, xp.conj(gaps) * inverse_size * inverse_size)
+    return xp.where(repeated, 0, algebra.conj(gaps) * inverse_size * inverse_size)
 
 
 def first_order_only(

@@ -57,7 +57,7 @@ def _side_jvp(algebra: Algebra, side: _Side, da: Array) -> tuple[Array, Array]:
     change = algebra.matmul(inverse, algebra.matmul(da, v))
     change = gaps.first_order_only(algebra, w, change, repeated)
     dv = algebra.matmul(v, change * gaps.inverse_gaps(algebra, w, repeated))
-    growth = xp.sum(xp.real(xp.conj(v) * dv), axis=-2)
+    growth = xp.sum(xp.real(algebra.conj(v) * dv), axis=-2)
     turn = xp.sum(_pivots(algebra, v) * xp.imag(dv), axis=-2)
     return algebra.diagonal(change), dv - v * columns(growth + 1j * turn)
 
@@ -68,10 +68,10 @@ def _side_vjp(algebra: Algebra, side: _Side, for_w: Array, for_v: Array | None) 
         for_w = gaps.first_order_only(algebra, w, for_w, repeated)
         pulled = algebra.adjoint(inverse) * columns(for_w)
         return algebra.matmul(pulled, algebra.adjoint(v))
-    along = columns(xp.sum(xp.conj(v) * for_v, axis=-2))
+    along = columns(xp.sum(algebra.conj(v) * for_v, axis=-2))
     for_dv = for_v - v * xp.real(along) - 1j * (_pivots(algebra, v) * xp.imag(along))
     for_change = algebra.matmul(algebra.adjoint(v), for_dv)
-    for_change = for_change * xp.conj(gaps.inverse_gaps(algebra, w, repeated))
+    for_change = for_change * algebra.conj(gaps.inverse_gaps(algebra, w, repeated))
     for_change = gaps.first_order_only(
         algebra, w, algebra.with_diagonal(for_w, for_change), repeated
     )

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from array_api_compat import torch as xp
 
-from xlinalg._adapters.eager import refuse_sparse
+from xlinalg._adapters.eager import for_transfer
 from xlinalg._adapters.torch import autograd, direct
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
@@ -60,10 +60,8 @@ def _as_operands(a: Any, b: Any) -> tuple[Any, Any]:
 def _as_tensor(operand: Any, model: Any) -> Any:
     if isinstance(operand, torch.Tensor):
         return operand
-    refuse_sparse(operand)
-    if isinstance(operand, list | tuple | np.ndarray):
-        # Through NumPy, Python's floats keep their precision. The copy has strides torch accepts.
-        operand = np.array(operand, order="C")
+    # Dynamo's own NumPy has neither masks nor byte orders.
+    operand = np.array(operand) if torch.compiler.is_dynamo_compiling() else for_transfer(operand)
     return torch.as_tensor(operand, device=model.device)
 
 

@@ -86,10 +86,6 @@ def _solve_on_gpu(
     device: CupyGpu, layout: Layout, a: Any, b: Any, outputs: tuple[Array, ...]
 ) -> None:
     stream = _current_stream(device.index)
-    if stream and layout.task.problem.raising_statuses and torch.cuda.is_current_stream_capturing():
-        raise RuntimeError(
-            'a CUDA graph cannot wait to learn whether a matrix failed: pass errors="nan"'
-        )
     views = [_as_cupy(device, output) for output in outputs]
     a, b = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
     with borrowed.stream(device, stream), device.xp.cuda.using_allocator(_allocator(device)):
