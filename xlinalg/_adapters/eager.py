@@ -53,10 +53,10 @@ def for_transfer(operand: Any) -> Any:
 
 
 def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
-    return _as_numpy(a), None if b is None else _as_numpy(b)
+    return as_numpy(a), None if b is None else as_numpy(b)
 
 
-def _as_numpy(operand: Any) -> Array:
+def as_numpy(operand: Any) -> Array:
     if type(operand) is np.ndarray:
         return operand
     refuse_sparse(operand)

@@ -1,0 +1,1 @@
+"""SciPy's interface to xlinalg's solvers: ``from xlinalg.scipy import linalg``."""

@@ -1,0 +1,125 @@
+"""How SciPy takes operands and hands back results, where that differs from xlinalg.
+
+`loops` says that the installed SciPy serves a function's stacks by a loop in Python, which refuses
+an empty stack and returns a list. Since 1.18, `eig` and `eigvals` have no such loop.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import array_api_compat
+import numpy as np
+import scipy.sparse
+from scipy.linalg.blas import find_best_blas_type
+
+from xlinalg._adapters import adapter_for, eager
+from xlinalg._problem import Array, DType, solving_dtype
+from xlinalg._results import LinAlgError
+
+SINCE_1_18 = tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18)
+
+# The dtypes of other libraries that SciPy solves in single precision, and xlinalg in double.
+_NARROW_DTYPES = ("bool", "int8", "uint8", "int16", "uint16")
+
+
+def operands(
+    a: Any, b: Any, overwrite_a: bool, overwrite_b: bool, check_finite: bool, *, loops: bool
+) -> tuple[Array, Array | None]:
+    """`a` and `b`, checked as SciPy checks them and in the dtypes that it would solve."""
+    a = _operand("a", a, check_finite)
+    b = None if b is None else _operand("b", b, check_finite)
+    present = [a] if b is None else [a, b]
+    if loops and any(0 in x.shape[:-2] for x in present):
+        raise ValueError("zero-size batches are not supported, as in SciPy: xlinalg accepts them")
+    if (overwrite_a or overwrite_b) and _may_be_reordered(present):
+        dtype = np.result_type(*(solving_dtype(x.dtype.name) for x in present))
+        a = _reordered(a, dtype) if overwrite_a else a
+        b = _reordered(b, dtype) if overwrite_b and b is not None else b
+    return a, b
+
+
+def _operand(name: str, operand: Any, check_finite: bool) -> Array:
+    if isinstance(operand, str):
+        raise ValueError(
+            f"expected a square matrix for {name}, got {operand!r}: "
+            "the triangle that eigh reads is named by lower=True or lower=False"
+        )
+    if adapter_for(operand) is eager:
+        operand = _as_numpy(operand)
+        xp = np
+    else:
+        xp = array_api_compat.array_namespace(operand)
+        if any(operand.dtype == getattr(xp, narrow, None) for narrow in _NARROW_DTYPES):
+            operand = xp.astype(operand, xp.float32)
+    if operand.ndim < 2 or operand.shape[-1] != operand.shape[-2]:
+        raise ValueError(f"expected a square matrix for {name}, got shape {tuple(operand.shape)}")
+    if check_finite and not xp.all(xp.isfinite(operand)):
+        raise ValueError("array must not contain infs or NaNs")
+    return operand
+
+
+def _as_numpy(operand: Any) -> Array:
+    try:
+        array = eager.as_numpy(operand)
+    except TypeError as error:
+        if scipy.sparse.issparse(operand):
+            raise ValueError(*error.args) from None
+        raise
+    if SINCE_1_18 and array.dtype.char not in np.typecodes["AllInteger"] + "fdFD":
+        warnings.warn(
+            f"arguments of dtype {array.dtype} are deprecated in SciPy 1.18.0: cast them to "
+            "float32, float64, complex64 or complex128",
+            DeprecationWarning,
+            stacklevel=5,
+        )
+    if array.dtype == object:
+        raise ValueError("object arrays are not supported")
+    return array.astype(find_best_blas_type(dtype=array.dtype)[1], copy=False)
+
+
+def _may_be_reordered(arrays: Sequence[Array]) -> bool:
+    """Whether these are single NumPy or CuPy matrices, in memory of their own."""
+    if not all(x.ndim == 2 and hasattr(x, "flags") for x in arrays):
+        return False
+    return len(arrays) == 1 or (
+        type(arrays[0]) is type(arrays[1]) and not np.may_share_memory(*arrays)
+    )
+
+
+def _reordered(matrix: Array, dtype: DType) -> Array:
+    """What overwriting is good for: the solvers want rows, and would hold a copy of columns."""
+    flags = matrix.flags
+    if matrix.dtype != dtype or not flags.f_contiguous or not getattr(flags, "writeable", True):
+        return matrix
+    matrix.T[...] = matrix.copy()
+    return matrix.T
+
+
+def real_if_possible(a: Array, b: Array | None, values: Array, *vectors: Array) -> list[Array]:
+    """The results of `eig`, with real vectors for a real problem whose spectrum is real."""
+    xp = array_api_compat.array_namespace(values)
+    if _is_complex(a) or (b is not None and _is_complex(b)) or xp.any(xp.imag(values) != 0):
+        return [values, *vectors]
+    # The real part alone is a strided view.
+    return [values, *(xp.astype(part, part.dtype, copy=True) for part in map(xp.real, vectors))]
+
+
+def _is_complex(array: Array) -> bool:
+    return bool(array_api_compat.array_namespace(array).isdtype(array.dtype, "complex floating"))
+
+
+def packed(results: Sequence[Array], *, loops: bool) -> Sequence[Array]:
+    return list(results) if loops and results[1].ndim > 2 else tuple(results)
+
+
+@contextlib.contextmanager
+def failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except LinAlgError as error:
+        error.add_note("Only xlinalg's own functions take errors=: SciPy's signatures lack it.")
+        raise

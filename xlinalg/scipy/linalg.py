@@ -1,0 +1,135 @@
+"""A strict drop-in for `scipy.linalg`.
+
+`eig`, `eigvals`, `eigh` and `eigvalsh` run xlinalg's solvers, on any array that xlinalg accepts,
+with the installed SciPy's signatures, return types and exceptions. Every other name is SciPy's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import scipy.linalg
+
+from xlinalg import _api
+from xlinalg._problem import Array
+from xlinalg.scipy import _conventions
+from xlinalg.scipy._conventions import SINCE_1_18
+
+__all__ = list(scipy.linalg.__all__)
+
+
+def __getattr__(name: str) -> Any:
+    # SciPy's __path__ would make this a package, and load second copies of SciPy's modules in it.
+    if name.startswith("__"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(scipy.linalg, name)
+
+
+def __dir__() -> list[str]:
+    return [name for name in dir(scipy.linalg) if not name.startswith("_")]
+
+
+def eig(
+    a: Array,
+    b: Array | None = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    """`scipy.linalg.eig`, solved by `xlinalg.eig`.
+
+    The vectors are real if the input and all the eigenvalues of the whole stack are.
+    """
+    loops = not SINCE_1_18
+    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=loops)
+    with _conventions.failures_explained():
+        results = _api.eig(
+            a, b, left, right, check_finite=False, homogeneous_eigvals=homogeneous_eigvals,
+            errors="raise",
+        )  # fmt: skip
+    if not (left or right):
+        return results
+    return _conventions.packed(_conventions.real_if_possible(a, b, *results), loops=loops)
+
+
+if TYPE_CHECKING or SINCE_1_18:
+
+    def eigvals(
+        a: Array,
+        b: Array | None = None,
+        overwrite_a: bool = False,
+        overwrite_b: bool = False,
+        check_finite: bool = True,
+        homogeneous_eigvals: bool = False,
+    ) -> Array:
+        """`scipy.linalg.eigvals`, solved by `xlinalg.eigvals`."""
+        return eig(a, b, False, False, overwrite_a, overwrite_b, check_finite, homogeneous_eigvals)
+
+else:
+
+    def eigvals(
+        a: Array,
+        b: Array | None = None,
+        overwrite_a: bool = False,
+        check_finite: bool = True,
+        homogeneous_eigvals: bool = False,
+    ) -> Array:
+        """`scipy.linalg.eigvals`, solved by `xlinalg.eigvals`."""
+        return eig(a, b, False, False, overwrite_a, False, check_finite, homogeneous_eigvals)
+
+
+def eigh(
+    a: Array,
+    b: Array | None = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Sequence[int] | None = None,
+    subset_by_value: Sequence[float] | None = None,
+    driver: str | None = None,
+) -> Any:
+    """`scipy.linalg.eigh`, solved by `xlinalg.eigh`.
+
+    `check_finite` covers both triangles. The default driver is divide and conquer.
+    """
+    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=True)
+    if a.shape[-1] == 0:
+        subset_by_index = subset_by_value = None
+    if subset_by_index is not None:
+        subset_by_index = [int(index) for index in subset_by_index]
+    with _conventions.failures_explained():
+        results = _api.eigh(
+            a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,
+            check_finite=False, subset_by_index=subset_by_index, subset_by_value=subset_by_value,
+            driver=driver, errors="raise",
+        )  # fmt: skip
+    return results if eigvals_only else _conventions.packed(results, loops=True)
+
+
+def eigvalsh(
+    a: Array,
+    b: Array | None = None,
+    *,
+    lower: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Sequence[int] | None = None,
+    subset_by_value: Sequence[float] | None = None,
+    driver: str | None = None,
+) -> Array:
+    """`scipy.linalg.eigvalsh`, solved by `xlinalg.eigvalsh`."""
+    return eigh(
+        a, b, lower=lower, eigvals_only=True, overwrite_a=overwrite_a, overwrite_b=overwrite_b,
+        type=type, check_finite=check_finite, subset_by_index=subset_by_index,
+        subset_by_value=subset_by_value, driver=driver,
+    )  # fmt: skip
