@@ -1,0 +1,70 @@
+"""NumPy arrays on the host, beside NumPy and SciPy. The targets are for two cores."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+import xlinalg
+from benchmarks.cells import check
+from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
+from benchmarks.suite_scipy import definite, pencil_error
+from xlinalg.scipy import linalg as drop_in
+
+_PEERS = {"NumPy": np.linalg, "SciPy": scipy.linalg}
+# NumPy and SciPy each bring a BLAS, whose idle threads spin for about this long.
+_SPIN_SECONDS = 0.12
+
+
+class Cell(NamedTuple):
+    call: str
+    batch: int
+    n: int
+    peers: tuple[str, ...]
+    target: float
+
+
+CELLS = (
+    *(Cell("eigh", *shape, ("NumPy",), 1.5) for shape in ((20_000, 3), (500, 32), (24, 128))),
+    *(Cell("eig", *shape, ("NumPy",), 1.5) for shape in ((10_000, 3), (100, 32), (6, 128))),
+    *(Cell("eigh", 1, n, ("NumPy", "SciPy"), 0.9) for n in (256, 768)),
+    *(Cell("eig", 1, n, ("NumPy", "SciPy"), 0.9) for n in (256, 512)),
+    *(
+        Cell(call, batch, n, ("SciPy",), target)
+        for call in ("eigh, drop-in", "eigh, drop-in with b")
+        for batch, n, target in ((10_000, 4, 5), (1, 256, 0.9), (1, 768, 0.9))
+    ),
+)
+
+
+def run(selection: Selection) -> Iterator[Row]:
+    for cell in CELLS:
+        for dtype in DTYPES:
+            if selection.wants(cell.call, cell.batch, cell.n, dtype):
+                yield compare(cell, dtype)
+
+
+def compare(cell: Cell, dtype: str) -> Row:
+    name, _, remark = cell.call.partition(", ")
+    stacks = [gaussian(np, cell.batch, cell.n, dtype, hermitian=name == "eigh")]
+    if remark.endswith("with b"):
+        stacks.append(definite(np, cell.batch, cell.n, dtype))
+    operands = [stack[0] if cell.batch == 1 else stack for stack in stacks]
+
+    def timed(library: Any) -> tuple[float, Any]:
+        call: Callable[[], Any] = functools.partial(getattr(library, name), *operands)
+        time.sleep(_SPIN_SECONDS)
+        return measure(call, seconds=0.15)
+
+    ours, result = timed(drop_in if remark else xlinalg)
+    if len(operands) == 2:
+        error = pencil_error(*operands, result)
+    else:
+        error = check(name, operands[0], tuple(result))
+    peers = {peer: timed(_PEERS[peer])[0] for peer in cell.peers}
+    return Row(cell.call, cell.batch, cell.n, dtype, ours, peers, cell.target, {"error": error})
