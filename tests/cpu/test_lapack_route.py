@@ -73,6 +73,21 @@ def test_general_families(rng, dtype, n, balance):
     accuracy.assert_eigvals(a, xlinalg.eigvals(a, balance=balance))
 
 
+@pytest.mark.parametrize("n", [2, 40])
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize(("precision", "scale"), [("f", 1e-30), ("d", 1e-290)])
+def test_a_pair_stays_one_where_its_imaginary_parts_underflow(n, left, precision, scale):
+    a = np.eye(n, dtype=precision)
+    a[0, 1], a[1, 0] = 1, -1
+    w, *_, v = xlinalg.eig(a * scale, np.eye(n, dtype=precision) / scale, left=left)
+    assert (w.imag[:2] * [1, -1] > 0).all()
+    accuracy.assert_conjugate_pairs(w, v)
+    ones = np.stack([np.pad(np.ones((k, k), precision), (0, n - k)) for k in range(1, n + 1)])
+    for a in (ones, ones * scale):
+        w, *_, v = xlinalg.eig(a, left=left)
+        accuracy.assert_eig(a, w, v)
+
+
 @pytest.mark.parametrize("driver", ["ev", "evd", "evr", "evx", "gv", "gvd", "gvx"])
 def test_the_driver_is_honoured(rng, dtype, driver, routines):
     a, b = pencils.hermitian(rng, (2, 40, 40), dtype), pencils.definite(rng, (40, 40), dtype)

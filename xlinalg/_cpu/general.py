@@ -10,11 +10,26 @@ from xlinalg._cpu.pieces import SMALL_ORDER, column_major, record_convergence, w
 from xlinalg._problem import Array, Stack, Task
 
 
+# LAPACK scales up what is much smaller, and in scaling back can round a pair's imaginary parts to
+# zero, after which nothing tells that its vectors are packed.
+_LIFTED_BELOW = 2.0**-30
+
+
 def solve(task: Task, stack: Stack) -> None:
     problem, n = task.problem, task.n
-    if n <= SMALL_ORDER and problem.balance and not problem.left and _solve_by_gufunc(stack):
-        return
-    a = column_major(stack.a, working_dtype(task))
+    matrices, scales = _lifted(stack.a.astype(working_dtype(task), copy=False))
+    if n <= SMALL_ORDER and problem.balance and not problem.left:
+        try:
+            if stack.right is None:
+                values = np.linalg.eigvals(matrices)
+            else:
+                values, stack.right[...] = np.linalg.eig(matrices)
+        except np.linalg.LinAlgError:
+            pass  # NumPy does not say which matrix did not converge.
+        else:
+            _store_values(task, stack, values * scales, _conjugate_pairs(values))
+            return
+    a = column_major(matrices, matrices.dtype)
     real, integer = a.real.dtype, lapack.integer()
     parts, left, right = _allocate_results(task, a)
     # The balancing's range and factors, a norm, and condition numbers that are not computed.
@@ -26,10 +41,11 @@ def solve(task: Task, stack: Stack) -> None:
         *unused, Work(a.dtype), scratch(2 * n, real if a.dtype.kind == "c" else integer),
     )  # fmt: skip
     values = _joined(parts)
-    stack.values[...] = values
+    pairs = _conjugate_pairs(values)
+    _store_values(task, stack, values * scales, pairs)
     for result, rows in ((stack.left, left), (stack.right, right)):
         if result is not None:
-            result[...] = _unpacked(rows, _conjugate_pairs(values)).mT
+            result[...] = _unpacked(rows, pairs).mT
     record_convergence(solve, task, stack, info == 0)
 
 
@@ -55,23 +71,32 @@ def solve_pencils(task: Task, stack: Stack) -> None:
     if task.problem.homogeneous:
         stack.values[:, 0], stack.values[:, 1] = alpha, beta
     else:
-        stack.values[...] = _ratios(alpha, beta)
+        _store_values(task, stack, _ratios(alpha, beta), pairs)
     for result, rows in ((stack.left, left), (stack.right, right)):
         if result is not None:
             result[...] = _normalised(_unpacked(rows, pairs)).mT
     record_convergence(solve_pencils, task, stack, info == 0)
 
 
-def _solve_by_gufunc(stack: Stack) -> bool:
-    """False if some matrix did not converge: NumPy does not say which."""
-    try:
-        if stack.right is None:
-            stack.values[...] = np.linalg.eigvals(stack.a)
-        else:
-            stack.values[...], stack.right[...] = np.linalg.eig(stack.a)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+def _lifted(matrices: Array) -> tuple[Array, Array]:
+    """Tiny real matrices scaled up exactly, and the factors that take their values back."""
+    if matrices.dtype.kind == "c":
+        return matrices, 1
+    peaks = np.abs(matrices).max(axis=(1, 2))
+    exponents = np.where(peaks < _LIFTED_BELOW, np.frexp(peaks)[1], 0)[:, None]
+    if not exponents.any():
+        return matrices, 1
+    return np.ldexp(matrices, -exponents[:, None]), np.ldexp(peaks.dtype.type(1), exponents)
+
+
+def _store_values(task: Task, stack: Stack, values: Array, pairs: tuple[Array, ...]) -> None:
+    """A real matrix's pair stays one, even where its imaginary parts underflow."""
+    stack.values[...] = values
+    if task.dtype.kind == "f":
+        stored = stack.values[pairs]
+        matrices, first = (index[(stored.imag == 0) & np.isfinite(stored)] for index in pairs)
+        least = np.finfo(stack.values.dtype).smallest_subnormal
+        stack.values.imag[matrices, first], stack.values.imag[matrices, first + 1] = least, -least
 
 
 def _jobs(task: Task) -> tuple[str, str]:
