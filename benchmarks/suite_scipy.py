@@ -35,8 +35,8 @@ def run(selection: Selection) -> Iterator[Row]:
 
 def definite(xp: Any, batch: int, n: int, dtype: str) -> Any:
     """Positive definite matrices with a condition number of about five."""
-    x = gaussian(xp, batch, n, dtype, hermitian=True, seed=1)
-    return x / (3 * x.std() * n**0.5) + xp.eye(n, dtype=dtype)
+    x = gaussian(xp, batch, n, dtype, hermitian=False, seed=1)
+    return x @ x.conj().swapaxes(1, 2) / (n * x.var()) + xp.eye(n, dtype=dtype)
 
 
 def pencil_error(a: Any, b: Any, result: Any, pencil_type: int = 1) -> float:

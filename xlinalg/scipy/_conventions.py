@@ -117,9 +117,10 @@ def packed(results: Sequence[Array], *, loops: bool) -> Sequence[Array]:
 
 
 @contextlib.contextmanager
-def failures_explained() -> Iterator[None]:
+def failures_in_scipys_terms() -> Iterator[None]:
+    """Drops the advice to pass `errors`, which SciPy's signatures lack."""
     try:
         yield
     except LinAlgError as error:
-        error.add_note("Only xlinalg's own functions take errors=: SciPy's signatures lack it.")
+        error.args = (str(error).partition(" Pass errors=")[0],)
         raise

@@ -46,7 +46,7 @@ def eig(
     """
     loops = not SINCE_1_18
     a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=loops)
-    with _conventions.failures_explained():
+    with _conventions.failures_in_scipys_terms():
         results = _api.eig(
             a, b, left, right, check_finite=False, homogeneous_eigvals=homogeneous_eigvals,
             errors="raise",
@@ -105,7 +105,7 @@ def eigh(
         subset_by_index = subset_by_value = None
     if subset_by_index is not None:
         subset_by_index = [int(index) for index in subset_by_index]
-    with _conventions.failures_explained():
+    with _conventions.failures_in_scipys_terms():
         results = _api.eigh(
             a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,
             check_finite=False, subset_by_index=subset_by_index, subset_by_value=subset_by_value,
