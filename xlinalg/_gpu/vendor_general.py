@@ -43,7 +43,7 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 def workspace(device: Gpu, task: Task) -> int:
     backend, call = backend_of(device), _call(task)
-    per_index = (PROBES + 3) * task.dtype.itemsize + 16
+    per_index = call.vectors * PROBES * task.dtype.itemsize + 3 * task.real_dtype.itemsize + 16
     per_matrix = (1 + call.vectors) * task.matrix_bytes + task.n * per_index + 4 * _RECORD_INTS + 8
     return task.batch * per_matrix + min(task.batch, _STREAMS) * backend.scratch_bytes(call)[0]
 

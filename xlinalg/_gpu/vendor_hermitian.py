@@ -39,7 +39,8 @@ def workspace(device: Gpu, task: Task) -> int:
     backend = backend_of(device)
     call = _call(backend, task)
     streams = min(_streams(call), blocks_for(task.batch, call.batch))
-    per_matrix = task.matrix_bytes + task.n * (PROBES + 1) * task.dtype.itemsize + 12
+    per_index = call.vectors * PROBES * task.dtype.itemsize + task.real_dtype.itemsize
+    per_matrix = task.matrix_bytes + task.n * per_index + 12
     return task.batch * per_matrix + streams * backend.scratch_bytes(call)[0]
 
 

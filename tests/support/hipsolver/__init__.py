@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 import threading
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +13,12 @@ from scipy.linalg import cython_lapack
 
 from tests.emulator import build
 from tests.support import targets
+from tests.support.instantiations import Recorder
 from xlinalg._gpu.vendor import BACKENDS, Backend
 from xlinalg._gpu.vendor.library import Library
 from xlinalg._gpu.vendor.prototypes import HIPSOLVER
+from xlinalg._gpu.vendor_attempts import Attempt
+from xlinalg._problem import Problem, Task
 
 # By hipDataType: NumPy's character, and LAPACK's two routines.
 TYPES = {
@@ -28,7 +32,8 @@ TYPES = {
 class RawEvent(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
-        *((name, ctypes.c_void_p) for name in ("resource", "stream", "a", "vectors", "info")),
+        *((name, ctypes.c_void_p) for name in ("resource", "stream", "a", "vectors", "workspace")),
+        ("info", ctypes.c_void_p),
         *((name, ctypes.c_int) for name in ("type", "n", "batch")),
     )
 
@@ -42,6 +47,8 @@ class Event(NamedTuple):
     a: np.ndarray | None = None
     vectors: np.ndarray | None = None
     info: np.ndarray | None = None
+    workspace: np.ndarray | None = None
+    """Its first bytes."""
 
 
 def _view(address, shape, dtype):
@@ -56,7 +63,8 @@ def _event(pointer):
         return Event(name, raw.resource)
     shape, dtype = (raw.batch, raw.n, raw.n), TYPES[raw.type][0]
     a, vectors = (_view(address, shape, dtype).mT for address in (raw.a, raw.vectors))
-    return Event(name, raw.resource, raw.stream, a, vectors, _view(raw.info, raw.batch, np.int32))
+    info, workspace = _view(raw.info, raw.batch, np.int32), _view(raw.workspace, 8, np.uint8)
+    return Event(name, raw.resource, raw.stream, a, vectors, info, workspace)
 
 
 def _lapack_address(name):
@@ -66,13 +74,17 @@ def _lapack_address(name):
     return pointer_type(("PyCapsule_GetPointer", api))(capsule, name_of(capsule))
 
 
+def _ignore(event):
+    pass
+
+
 class StandIn:
-    """library.cpp, built. `before(event)` may return a status; `after(event)` may spoil results."""
+    """library.cpp, built and joined to SciPy's LAPACK."""
 
     def __init__(self, with_64_bit):
         source = Path(__file__).with_name("library.cpp").read_text()
         self.path = build.shared_library(source, f"-DWITH_64_BIT={int(with_64_bit)}")
-        self.before = self.after = lambda event: None
+        self._before = self._after = _ignore
         loaded = ctypes.CDLL(self.path)
         for column, table in enumerate(("lapack_evd", "lapack_geev"), start=1):
             for number, row in TYPES.items():
@@ -80,16 +92,26 @@ class StandIn:
         event = ctypes.POINTER(RawEvent)
         self._hooks = {
             "before_call": ctypes.CFUNCTYPE(ctypes.c_int, event)(
-                lambda raw: self.before(_event(raw)) or 0
+                lambda raw: self._before(_event(raw)) or 0
             ),
-            "after_solve": ctypes.CFUNCTYPE(None, event)(lambda raw: self.after(_event(raw))),
+            "after_solve": ctypes.CFUNCTYPE(None, event)(lambda raw: self._after(_event(raw))),
         }
         for name, hook in self._hooks.items():
             ctypes.c_void_p.in_dll(loaded, name).value = ctypes.cast(hook, ctypes.c_void_p).value
 
+    @contextlib.contextmanager
+    def watched(self, before=_ignore, after=_ignore):
+        """Gives the list of calls made. `before` may return a status; `after` may spoil results."""
+        events = []
+        self._before, self._after = lambda event: events.append(event) or before(event), after
+        try:
+            yield events
+        finally:
+            self._before = self._after = _ignore
+
 
 @functools.cache
-def stand_in(with_64_bit):
+def stand_in(with_64_bit, /):
     return StandIn(with_64_bit)
 
 
@@ -122,16 +144,29 @@ class HostRuntime:
         yield
 
 
-def new_target(with_64_bit=True):
+def new_target(facts, with_64_bit=True):
     """An emulator that has the stand-in for its vendor's library."""
-    target = targets.Emulator(targets.emulated().device.facts)
+    target = targets.Emulator(facts)
     library = Library(HIPSOLVER, stand_in(with_64_bit).path)
     BACKENDS[target.device] = Backend(target.device, library, HostRuntime())
     return target
 
 
 @functools.cache
+def emulated_target():
+    return new_target(targets.emulated().device.facts)
+
+
 def vendor_target():
     """Where the vendor routes run: on a real GPU, or else on an emulator with the stand-in."""
     kernels = targets.kernel_target()
-    return kernels if kernels.is_real_gpu else new_target()
+    return kernels if kernels.is_real_gpu else emulated_target()
+
+
+def vendor_instantiations(facts, dtypes="fdFD"):
+    """The ModuleSpecs of the two vendor routes, which have one each for a dtype."""
+    device = Recorder(facts)
+    for dtype, hermitian in itertools.product(dtypes, (True, False)):
+        task = Task(Problem(hermitian, right=True), np.dtype(dtype), 2, 1)
+        Attempt(device, task, 0, None).on_lines("measure")
+    return list(device.specs)

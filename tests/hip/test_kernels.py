@@ -1,0 +1,78 @@
+"""Our kernels on AMD GPUs: they fit, they serve every problem, and hipRTC compiles them."""
+
+import collections
+import itertools
+import os
+
+import numpy as np
+import pytest
+
+from tests import emulator
+from tests.hip import hiprtc
+from tests.support import hipsolver
+from tests.support.instantiations import PROBLEMS, Recorder, instantiations
+from xlinalg import _routes
+from xlinalg._problem import Task
+
+GPUS = [
+    emulator.CDNA._replace(name="MI250X", architecture="gfx90a", processors=110),
+    emulator.CDNA._replace(name="MI300X", architecture="gfx942", processors=304),
+    emulator.CDNA._replace(name="RX 7900 XTX", architecture="gfx1100", processors=48, lanes=32),
+]
+gpus = pytest.mark.parametrize("facts", GPUS, ids=lambda facts: facts.architecture)
+ORDERS = (1, 4, 5, 32, 33, 64, 65, 129, 257, 513)
+
+
+def specs_to_compile(facts):
+    """Every file once, in another dtype and size on each GPU; or, on request, all there are."""
+    specs = instantiations(facts) + hipsolver.vendor_instantiations(facts)
+    if os.environ.get("XLINALG_TEST_HIP_ALL") == "1":
+        return specs
+    by_file = collections.defaultdict(list)
+    for spec in specs:
+        by_file[spec.file].append(spec)
+    return [
+        choices[GPUS.index(facts) * (len(choices) - 1) // (len(GPUS) - 1)]
+        for choices in by_file.values()
+    ]
+
+
+@gpus
+def test_every_kernel_file_compiles(facts):
+    specs = specs_to_compile(facts)
+    assert {"small_general", "vendor_general"} <= {spec.file for spec in specs}
+    for spec in specs:
+        code = hiprtc.compile_module(spec, facts.architecture)
+        assert f"amdgcn-amd-amdhsa--{facts.architecture}".encode() in code, spec
+        # The metadata is MessagePack, in which a small number is one byte.
+        assert b".wavefront_size" + bytes([facts.lanes]) in code, spec
+        fixed_shared_memory = b".group_segment_fixed_size"
+        assert code.count(fixed_shared_memory) == code.count(fixed_shared_memory + b"\0"), spec
+
+
+@gpus
+def test_own_kernels_serve_every_problem_without_hipsolver(facts):
+    device = Recorder(facts)
+    for problem, dtype, n, batch in itertools.product(PROBLEMS, "fdFD", (*ORDERS, 8192), (1, 999)):
+        route = _routes.choose(device, Task(problem, np.dtype(dtype), n, batch))
+        assert route.on_gpu, (problem, dtype, n, batch)
+
+
+@gpus
+def test_every_launch_is_one_that_rocm_can_make(facts, monkeypatch):
+    """The recorder checks the shared memory. CuPy has no cooperative launches on ROCm."""
+    load = Recorder._load
+
+    def load_unless_cooperative(device, spec, entry, cooperative):
+        assert not cooperative, entry
+        return load(device, spec, entry, cooperative)
+
+    monkeypatch.setattr(Recorder, "_load", load_unless_cooperative)
+    shapes = [*itertools.product((1, 400), ORDERS[:-1]), (1, 513), (1, 2100)]
+    assert instantiations(facts, shapes=shapes)
+
+
+def test_a_missing_hiprtc_fails_with_the_install_command(monkeypatch, tmp_path):
+    monkeypatch.setenv("XLINALG_TEST_HIP", str(tmp_path))
+    with pytest.raises(FileNotFoundError, match=r"micromamba create .* hip-runtime-amd"):
+        hiprtc.find()
