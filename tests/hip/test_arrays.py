@@ -6,6 +6,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tests import emulator
 from xlinalg._adapters import borrowed
 from xlinalg._gpu import cupy_device
 
@@ -37,7 +38,7 @@ def exporting(kind):
 def test_facts(device):
     facts = device.facts
     assert (facts.platform, facts.architecture) == ("rocm", "gfx942")
-    assert (facts.lanes, facts.shared_bytes, facts.processors) == (64, 65536, 304)
+    assert (facts.lanes, facts.shared_bytes, facts.processors) == (64, emulator.CDNA.shared_bytes, 304)
 
 
 def test_dlpack_tells_the_platform(device):

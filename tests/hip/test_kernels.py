@@ -37,6 +37,15 @@ def specs_to_compile(facts):
     ]
 
 
+def numbers_in(code, key):
+    """The kernels' values for a key of the code object's metadata, which is MessagePack."""
+    numbers = set()
+    for rest in code.split(f".{key}".encode())[1:]:
+        length = {0xCC: 1, 0xCD: 2, 0xCE: 4}.get(rest[0])
+        numbers.add(int.from_bytes(rest[1 : 1 + length]) if length else rest[0])
+    return numbers
+
+
 @gpus
 def test_every_kernel_file_compiles(facts):
     specs = specs_to_compile(facts)
@@ -44,10 +53,8 @@ def test_every_kernel_file_compiles(facts):
     for spec in specs:
         code = hiprtc.compile_module(spec, facts.architecture)
         assert f"amdgcn-amd-amdhsa--{facts.architecture}".encode() in code, spec
-        # The metadata is MessagePack, in which a small number is one byte.
-        assert b".wavefront_size" + bytes([facts.lanes]) in code, spec
-        fixed_shared_memory = b".group_segment_fixed_size"
-        assert code.count(fixed_shared_memory) == code.count(fixed_shared_memory + b"\0"), spec
+        assert numbers_in(code, "wavefront_size") == {facts.lanes}, spec
+        assert max(numbers_in(code, "group_segment_fixed_size")) + facts.shared_bytes <= 2**16, spec
 
 
 @gpus

@@ -115,7 +115,8 @@ def _read_facts(runtime: Any, index: int) -> DeviceFacts:
     properties = runtime.getDeviceProperties(index)
     if runtime.is_hip:
         architecture = properties["gcnArchName"].decode().partition(":")[0]
-        shared_bytes = properties["sharedMemPerBlock"]
+        # HIP's __syncthreads_or keeps 256 bytes of it for itself.
+        shared_bytes = properties["sharedMemPerBlock"] - 256
     else:
         architecture = f"sm_{properties['major']}{properties['minor']}"
         shared_bytes = properties["sharedMemPerBlockOptin"]
