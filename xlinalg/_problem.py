@@ -15,6 +15,10 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Errors: TypeAlias = Literal["raise", "nan"]
 
+# Looked up, since making a dtype costs a microsecond, which a small call notices.
+_REAL_DTYPES = {char: np.dtype(char.lower()) for char in "fdFD"}
+_COMPLEX_DTYPES = {char: np.dtype(char.upper()) for char in "fdFD"}
+
 
 class Status(enum.IntEnum):
     """What became of one matrix. kernels/core/status.cuh holds the same values."""
@@ -67,11 +71,11 @@ class Task(NamedTuple):
 
     @property
     def real_dtype(self) -> DType:
-        return np.dtype(self.dtype.char.lower())
+        return _REAL_DTYPES[self.dtype.char]
 
     @property
     def complex_dtype(self) -> DType:
-        return np.dtype(self.dtype.char.upper())
+        return _COMPLEX_DTYPES[self.dtype.char]
 
     @property
     def first(self) -> int:

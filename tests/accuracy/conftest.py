@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import targets
+from tests.support import hipsolver, targets
 from xlinalg import _routes
 from xlinalg._problem import Problem, Task
 
@@ -13,10 +13,9 @@ class Forced:
 
     def __init__(self, route, hermitian):
         self.route, self.hermitian = route, hermitian
-        self.target = targets.kernel_target() if route.on_gpu else targets.Host()
-        self.is_emulated = isinstance(self.target, targets.Emulator)
-        if route.on_gpu and route.waits and self.is_emulated:
-            pytest.skip("the vendor's library needs a GPU")
+        on_gpu = hipsolver.vendor_target if route.waits else targets.kernel_target
+        self.target = on_gpu() if route.on_gpu else targets.Host()
+        self.is_emulated = route.on_gpu and not self.target.is_real_gpu
 
     def serves(self, n):
         task = Task(Problem(self.hermitian, right=True), np.dtype(float), n, 1)

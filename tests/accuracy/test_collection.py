@@ -46,9 +46,6 @@ def test_hermitian(hermitian_route, precision):
 @precisions
 @pytest.mark.parametrize("balance", [True, False])
 def test_general(general_route, precision, balance):
-    if not balance and general_route.route.name == "vendor_general":
-        pytest.skip("Xgeev always balances")
-
     def check(a):
         accuracy.assert_eig(a, *general_route(xlinalg.eig, a, balance=balance), balance=balance)
 

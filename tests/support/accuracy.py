@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.linalg
+from array_api_compat import array_namespace
 
 
 def _in_double(x):
@@ -29,7 +30,7 @@ def residual(a, w, v):
 def orthogonality(v):
     """|V^H V - I| / (n eps) in the 1-norm."""
     double = _in_double(v)
-    return _norm(double.conj().mT @ double - np.eye(v.shape[-1], like=v)) / _unit(v)
+    return _norm(double.conj().mT @ double - array_namespace(v).eye(v.shape[-1])) / _unit(v)
 
 
 def _stacks(a, w, v):

@@ -2,11 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+
 from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._problem import Stack, Task
 
 _LARGEST_ORDER = 32
-_MOST_THREADS = 64
+# The lanes that solve one matrix, up to each order, for entries of 4, 8 and 16 bytes. Fewer lanes
+# repeat less scalar work, but give a warp more matrices, which soon fill the shared memory.
+_TEAM_SIZES = {
+    4: (1, 1, 1),
+    5: (1, 1, 2),
+    6: (2, 2, 4),
+    8: (2, 4, 8),
+    12: (4, 8, 8),
+    16: (8, 16, 16),
+    24: (16, 32, 32),
+    32: (32, 32, 32),
+}
 
 
 def supports(device: Gpu, task: Task) -> str | None:
@@ -24,11 +37,18 @@ def workspace(device: Gpu, task: Task) -> int:
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
     problem, dtype, n, batch = task
     vectors = problem.left or problem.right
-    team = _team_size(n)
+    team = _team_size(n, dtype.itemsize)
     team_bytes = _team_bytes(task, vectors)
     teams = min(device.facts.lanes // team, device.facts.shared_bytes // team_bytes)
     kernel = device.kernel(
-        "small_general", "small_general", dtype, TEAM=team, VECTORS=vectors, THREADS=_MOST_THREADS
+        "small_general",
+        "small_general",
+        dtype,
+        TEAM=team,
+        LINES=blocks_for(n, team),
+        LEFT=problem.left,
+        RIGHT=problem.right,
+        THREADS=device.facts.lanes,
     )
     kernel(
         blocks_for(batch, teams),
@@ -45,8 +65,10 @@ def solve(device: Gpu, task: Task, stack: Stack) -> None:
     )
 
 
-def _team_size(n: int) -> int:
-    return 1 if n <= 6 else 4 if n <= 12 else 32
+@functools.cache
+def _team_size(n: int, entry_bytes: int) -> int:
+    sizes = next(sizes for order, sizes in _TEAM_SIZES.items() if n <= order)
+    return sizes[(4, 8, 16).index(entry_bytes)]
 
 
 def _team_bytes(task: Task, vectors: bool) -> int:

@@ -10,15 +10,10 @@ struct Reflector {
   RealOf<T> beta;
 };
 
-// In: the vector's first entry and the sum of its other entries' squares, which must not overflow.
-// A vector whose squares all underflow is left alone. That is right where the matrix was scaled to
-// a norm near one; to reflect such a vector all the same, scale it first.
+// In: the vector's first entry and the sum of all its squares, which is at least kSafeSquare.
 template <class T>
-XL_INLINE Reflector<T> make_reflector(T head, RealOf<T> tail_squares) {
+XL_INLINE Reflector<T> reflector_for_safe_squares(T head, RealOf<T> squares) {
   using R = RealOf<T>;
-  const R squares = abs2(head) + tail_squares;
-  if (squares < kSafeSquare<R> || (tail_squares == 0 && imag(head) == 0))
-    return {T(0), T(0), real(head)};
   const R signed_inverse_norm = with_sign_of(inverse_sqrt(squares), real(head));
   // Its real part lies in [1, 2], so that its reciprocal needs no care.
   const T tau = head * signed_inverse_norm + R(1);
@@ -26,4 +21,15 @@ XL_INLINE Reflector<T> make_reflector(T head, RealOf<T> tail_squares) {
   if constexpr (kIsComplex<T>) tail_scale = conj(tau) * (signed_inverse_norm * reciprocal(abs2(tau)));
   else tail_scale = signed_inverse_norm * reciprocal(tau);
   return {tau, tail_scale, -squares * signed_inverse_norm};
+}
+
+// In: the vector's first entry and the sum of its other entries' squares, which must not overflow.
+// A vector whose squares all underflow is left alone. That is right where the matrix was scaled to
+// a norm near one; to reflect such a vector all the same, scale it first.
+template <class T>
+XL_INLINE Reflector<T> make_reflector(T head, RealOf<T> tail_squares) {
+  const RealOf<T> squares = abs2(head) + tail_squares;
+  if (squares < kSafeSquare<RealOf<T>> || (tail_squares == 0 && imag(head) == 0))
+    return {T(0), T(0), real(head)};
+  return reflector_for_safe_squares(head, squares);
 }

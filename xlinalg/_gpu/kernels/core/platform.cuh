@@ -66,6 +66,22 @@ XL_INLINE void pause_spinning() {
 }
 #endif
 
+// x, computed by this point. The compiler would otherwise move the computation into the condition
+// that uses it, and so turn a predicated instruction into a branch.
+#ifdef __CUDA_ARCH__
+XL_INLINE float settled(float x) {
+  asm volatile("" : "+f"(x));
+  return x;
+}
+XL_INLINE double settled(double x) {
+  asm volatile("" : "+d"(x));
+  return x;
+}
+#else
+XL_INLINE float settled(float x) { return x; }
+XL_INLINE double settled(double x) { return x; }
+#endif
+
 // 1/sqrt(x) and 1/x to about 20 bits, for normal x. scalar.cuh refines them to full precision.
 #ifdef __CUDA_ARCH__
 XL_INLINE float rough_inverse_sqrt(float x) {

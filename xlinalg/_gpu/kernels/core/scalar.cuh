@@ -113,6 +113,10 @@ XL_INLINE R reciprocal(R x) {
   else return multiply_add(y, multiply_add(error, error, error), y);
 }
 
+// sqrt(x) at the same cost, for x >= 0. A subnormal x counts for nearly nothing.
+template <class R>
+XL_INLINE R quick_root(R x) { return x * inverse_sqrt(larger(x, Limits<R>::tiny)); }
+
 // The exponent e for which x * 2^e lies in [2^target, 2^(target + 1)), as far as 2^e and 2^-e are
 // both normal numbers.
 template <class R>
@@ -153,6 +157,7 @@ XL_ON_COMPLEX Complex<R> multiply_add(R a, Complex<R> b, Complex<R> c) {
 XL_ON_COMPLEX R real(Complex<R> z) { return z.re; }
 XL_ON_COMPLEX R imag(Complex<R> z) { return z.im; }
 XL_ON_COMPLEX Complex<R> conj(Complex<R> z) { return {z.re, -z.im}; }
+XL_ON_COMPLEX Complex<R> settled(Complex<R> z) { return {settled(z.re), settled(z.im)}; }
 XL_ON_COMPLEX R abs1(Complex<R> z) { return abs1(z.re) + abs1(z.im); }
 XL_ON_COMPLEX R abs2(Complex<R> z) { return multiply_add(z.re, z.re, z.im * z.im); }
 XL_ON_COMPLEX R max_part(Complex<R> z) { return larger(abs1(z.re), abs1(z.im)); }
@@ -165,17 +170,17 @@ XL_ON_COMPLEX Complex<R> times_power_of_two(Complex<R> z, int e) {
 // |z|, a / b and the principal root, none of which overflows or underflows on the way.
 XL_ON_COMPLEX R magnitude(Complex<R> z) {
   const int e = scaling_exponent(max_part(z));
-  return square_root(abs2(z * power_of_two<R>(e))) * power_of_two<R>(-e);
+  return quick_root(abs2(z * power_of_two<R>(e))) * power_of_two<R>(-e);
 }
 XL_ON_COMPLEX Complex<R> divide(Complex<R> a, Complex<R> b) {
   const R scale = power_of_two<R>(scaling_exponent(max_part(b)));
   b *= scale;
   return a * (conj(b) * reciprocal(abs2(b))) * scale;
 }
-XL_ON_COMPLEX Complex<R> square_root(Complex<R> z) {
-  const R major = square_root(R(0.5) * magnitude(z) + R(0.5) * abs1(z.re));
-  if (major == 0) return R(0);
-  const R minor = R(0.5) * z.im * reciprocal(major);
+XL_ON_COMPLEX Complex<R> quick_root(Complex<R> z) {
+  const R major_squared = R(0.5) * magnitude(z) + R(0.5) * abs1(z.re);
+  const R inverse_major = inverse_sqrt(larger(major_squared, Limits<R>::tiny));
+  const R major = major_squared * inverse_major, minor = R(0.5) * z.im * inverse_major;
   if (z.re >= 0) return {major, minor};
   return {abs1(minor), with_sign_of(major, z.im)};
 }

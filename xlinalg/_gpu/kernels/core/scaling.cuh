@@ -9,10 +9,12 @@ template <class Team, class T>
 XL_INLINE int rescale(const Team& team, Matrix<T> a, int n, int target = 0) {
   RealOf<T> peak = 0;
   XL_SHARE_OUT(j, team, 0, n)
+#pragma unroll 2
     for (int i = 0; i < n; ++i) peak = larger(peak, max_part(a(i, j)));
   const int exponent = scaling_exponent(team.max(peak), target);
   const RealOf<T> factor = power_of_two<RealOf<T>>(exponent);
   XL_SHARE_OUT(j, team, 0, n)
+#pragma unroll 2
     for (int i = 0; i < n; ++i) a(i, j) *= factor;
   return exponent;
 }

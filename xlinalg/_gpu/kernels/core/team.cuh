@@ -34,6 +34,12 @@ struct Lanes {
     if constexpr (Width == 1) return vote;
     else return (ballot(callers(), vote) & members()) != 0;
   }
+  // The lowest rank that votes yes, or -1.
+  XL_INLINE int first_voter(bool vote) const {
+    if constexpr (Width == 1) return vote - 1;
+    const LaneMask votes = (ballot(callers(), vote) & members()) >> (threadIdx.x % kLanes - rank);
+    return (kMaskBits == 64 ? __ffsll((long long)votes) : __ffs(int(votes))) - 1;
+  }
   template <class T>
   XL_INLINE T broadcast(T value, int source) const {
     if constexpr (Width == 1) return value;

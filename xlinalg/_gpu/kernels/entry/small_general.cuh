@@ -1,6 +1,5 @@
-// The whole general eigenproblem in shared memory, as in LAPACK's xGEEV. TEAM lanes solve a matrix.
-//
-// With VECTORS, `left` or `right` may still be null. Shared memory: see `Workspace`.
+// The whole general eigenproblem in shared memory, as in LAPACK's xGEEV. TEAM lanes solve a matrix
+// of order at most TEAM * LINES, and give its LEFT and RIGHT vectors. Shared memory: see `Workspace`.
 #include "core/status.cuh"
 #include "general/eigenvectors.cuh"
 #include "general/hessenberg.cuh"
@@ -8,6 +7,7 @@
 
 using Team = Lanes<TEAM>;
 using Value = Complex<Real>;
+constexpr bool kWithVectors = LEFT || RIGHT;
 
 // A team's shared memory. Every stride is odd, which spreads rows and teams over the banks.
 struct Workspace {
@@ -17,11 +17,11 @@ struct Workspace {
 
   XL_INLINE explicit Workspace(int n) {
     const int teams = blockDim.x / TEAM, team = threadIdx.x / TEAM;
-    const int line = n | 1, entries = ((1 + VECTORS) * n * line) | 1;
+    const int line = n | 1, entries = ((1 + kWithVectors) * n * line) | 1;
     eigenvalues = shared_memory<Value>() + team * line;
     Scalar* const matrices = reinterpret_cast<Scalar*>(shared_memory<Value>() + teams * line);
     h = {matrices + team * entries, line};
-    z = {h.data + VECTORS * n * line, line};
+    z = {h.data + kWithVectors * n * line, line};
     origin = reinterpret_cast<int*>(matrices + teams * entries) + team * (2 * n + 1);
     exponents = origin + n;
   }
@@ -31,6 +31,7 @@ struct Workspace {
 XL_INLINE bool load(const Team& team, const Scalar* a, int n, Matrix<Scalar> h) {
   bool finite = true;
   XL_SHARE_OUT(j, team, 0, n)
+#pragma unroll 4
     for (int i = 0; i < n; ++i) finite &= is_finite(h(i, j) = a[i * n + j]);
   return !team.any(!finite);
 }
@@ -53,8 +54,10 @@ XL_INLINE void write_vectors(const Team& team, const Workspace& work, int n, boo
       return x.dot(z, i) * power_of_two<Real>(left ? -work.exponents[i] : work.exponents[i]);
     };
     Normalizer<Real> normalizer;
+#pragma unroll 1
     for (int i = 0; i < n; ++i) normalizer.add(i, entry(i));
     const Value factor = normalizer.factor();
+#pragma unroll 1
     for (int i = 0; i < n; ++i) {
       Value y = entry(i) * factor;
       if (i == normalizer.largest_index) y.im = 0;
@@ -74,8 +77,10 @@ XL_INLINE bool is_accurate(const Team& team, Matrix<Scalar> a, int n, const Valu
     const auto entry = [&](int i) { return left ? conj(vectors(i, k)) : vectors(i, k); };
     const Value eigenvalue = times_power_of_two(eigenvalues[k], exponent);
     Real column_norm = 0, column_residual = 0;
+#pragma unroll 1
     for (int i = 0; i < n; ++i) {
       Value difference = -eigenvalue * entry(i);
+#pragma unroll 2
       for (int j = 0; j < n; ++j) difference = multiply_add(a(i, j), entry(j), difference);
       column_residual += abs1(difference);
       column_norm += max_part(a(i, k));
@@ -93,7 +98,7 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
   const Team team;
   const Workspace work(n);
   a += matrix * n * n;
-  const int first_side = left ? 0 : 1, end_side = right ? 2 : 1;
+  constexpr int kFirstSide = LEFT ? 0 : 1, kEndSide = RIGHT ? 2 : 1;
   const auto vectors = [&](int side) { return Matrix<Value>{(side ? right : left) + matrix * n * n, n}; };
 
   Status outcome = kNotFinite;
@@ -102,7 +107,8 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
     int exponent = rescale(team, work.h, n, kBalancingExponent<Real>);
     XL_SHARE_OUT(j, team, 0, n) {
       work.exponents[j] = 0;
-      if (VECTORS)
+      if (kWithVectors)
+#pragma unroll 1
         for (int i = 0; i < n; ++i) work.z(i, j) = Scalar(i == j);
     }
     team.sync();
@@ -110,21 +116,24 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
     const int unevenness = scaling ? equalize_norms(team, work.h, n, span, work.exponents) : 0;
     exponent += rescale(team, work.h, n);
     team.sync();
-    reduce_to_hessenberg<VECTORS>(team, work.h, n, span, work.z);
-    const bool converged = reduce_to_schur<VECTORS>(team, work.h, n, span, work.z, work.eigenvalues);
+    reduce_to_hessenberg<kWithVectors>(team, work.h, n, span, work.z);
+    const bool converged =
+        reduce_to_schur<kWithVectors, LINES>(team, work.h, n, span, work.z, work.eigenvalues);
     outcome = converged ? kSolved : kNotConverged;
     XL_SHARE_OUT(k, team, 0, n)
       values[matrix * n + k] = unscaled_eigenvalue<Scalar>(work.eigenvalues[k], -exponent);
-    if (!VECTORS || !converged) break;
+    if (!kWithVectors || !converged) break;
 
-    for (int side = first_side; side < end_side; ++side)
+#pragma unroll 1
+    for (int side = kFirstSide; side < kEndSide; ++side)
       write_vectors(team, work, n, side == 0, vectors(side));
     if (unevenness < 2) break;
     load(team, a, n, work.h);
     exponent = rescale(team, work.h, n) - exponent;
     team.sync();
     bool accurate = true;
-    for (int side = first_side; side < end_side; ++side)
+#pragma unroll 1
+    for (int side = kFirstSide; side < kEndSide; ++side)
       accurate &= is_accurate(team, work.h, n, work.eigenvalues, exponent, side == 0, vectors(side));
     if (accurate) break;
     team.sync();

@@ -51,13 +51,14 @@ XL_INLINE BlockEigenvalues<T> block_eigenvalues(T a, T b, T c, T d) {
   const T discriminant = multiply_add(half_gap, half_gap, product);
   if constexpr (!kIsComplex<T>) {
     if (discriminant < 0) {
-      const Complex<R> pair(R(0.5) * (a + d), square_root(-discriminant) * down);
+      const Complex<R> pair(R(0.5) * (a + d), quick_root(-discriminant) * down);
       return {pair, conj(pair), T(0)};
     }
   }
-  const T root = square_root(discriminant);
+  const T root = quick_root(discriminant);
   const T offset = real(conj(half_gap) * root) < 0 ? half_gap - root : half_gap + root;
-  const T second = is_zero(offset) ? d : d - divide(product, offset) * down;
+  const R squares = abs2(offset);
+  const T second = squares < Limits<R>::tiny ? d : d - product * (conj(offset) * reciprocal(squares)) * down;
   return {d + offset * down, second, offset * down};
 }
 
@@ -84,10 +85,21 @@ XL_INLINE Shifts<RealOf<T>> exceptional_shifts(T diagonal, RealOf<T> distance) {
   return {shift, conj(shift)};
 }
 
-// A column of a bulge. `z` is zero in a complex bulge, and where a real one leaves the matrix.
+// The entries of one row or column that a bulge spans. `z` is unused in a complex bulge, and zero
+// where a real one leaves the matrix, which is when `three` is false.
 template <class T>
 struct BulgeColumn {
   T x, y, z;
+
+  XL_INLINE static BulgeColumn load(const T* line, int stride, bool three, bool wanted = true) {
+    return {wanted ? line[0] : T(0), wanted ? line[stride] : T(0),
+            wanted & three ? line[2 * stride] : T(0)};
+  }
+  XL_INLINE void store(T* line, int stride, bool three, bool wanted = true) const {
+    const T first = settled(x), second = settled(y), third = kIsComplex<T> ? z : settled(z);
+    if (wanted) line[0] = first, line[stride] = second;
+    if (wanted & three) line[2 * stride] = third;
+  }
 };
 
 // A multiple of the first column of the shifts' polynomial in the Hessenberg block at h(0, 0).
@@ -113,31 +125,41 @@ struct BulgeReflector {
   RealOf<T> beta;
 
   BulgeReflector() = default;
+  // A tail whose squares vanish must still be chased, since it carries the shifts.
   XL_INLINE explicit BulgeReflector(BulgeColumn<T> column) {
     using R = RealOf<T>;
-    const auto tail_squares = [&] {
-      return kIsComplex<T> ? abs2(column.y) : abs2(column.y) + abs2(column.z);
-    };
-    const bool lifted = abs2(column.x) + tail_squares() < kSafeSquare<R>;
-    if (lifted) column = {column.x * kLift<R>, column.y * kLift<R>, column.z * kLift<R>};
-    // A tail whose squares vanish must still be chased, since it carries the shifts.
-    const Reflector<T> reflector = make_reflector(column.x, larger(tail_squares(), Limits<R>::tiny));
-    tau = reflector.tau;
-    v1 = column.y * reflector.tail_scale;
-    v2 = column.z * reflector.tail_scale;
-    beta = lifted ? reflector.beta * (1 / kLift<R>) : reflector.beta;
+    if (fit(column)) return;
+    if (fit({column.x * kLift<R>, column.y * kLift<R>, column.z * kLift<R>})) {
+      beta *= 1 / kLift<R>;
+    } else {
+      tau = v1 = v2 = T(0);
+      beta = 0;
+    }
   }
 
-  // Multiplies the entries line[0], line[stride] and, if `three`, line[2 * stride]: as part of a
-  // column by the reflector's adjoint, or as part of a row by the reflector.
+  // Part of a column times the reflector's adjoint, or part of a row times the reflector.
+  template <bool kColumn>
+  XL_INLINE BulgeColumn<T> applied(BulgeColumn<T> line) const {
+    T product = multiply_add(line.y, kColumn ? conj(v1) : v1, line.x);
+    if constexpr (!kIsComplex<T>) product = multiply_add(line.z, v2, product);
+    product *= kColumn ? -conj(tau) : -tau;
+    return {line.x + product, multiply_add(product, kColumn ? v1 : conj(v1), line.y),
+            multiply_add(product, v2, line.z)};
+  }
   template <bool kColumn>
   XL_INLINE void apply(T* line, int stride, bool three) const {
-    const T x = line[0], y = line[stride], z = three ? line[2 * stride] : T(0);
-    T product = multiply_add(y, kColumn ? conj(v1) : v1, x);
-    if constexpr (!kIsComplex<T>) product = multiply_add(z, v2, product);
-    product *= kColumn ? -conj(tau) : -tau;
-    line[0] = x + product;
-    line[stride] = multiply_add(product, kColumn ? v1 : conj(v1), y);
-    if (three) line[2 * stride] = multiply_add(product, v2, z);
+    applied<kColumn>(BulgeColumn<T>::load(line, stride, three)).store(line, stride, three);
+  }
+
+ private:
+  // Returns whether the result holds. Asking afterwards keeps the test out of the critical path.
+  XL_INLINE bool fit(BulgeColumn<T> column) {
+    const RealOf<T> squares = abs2(column.x) + abs2(column.y) + (kIsComplex<T> ? 0 : abs2(column.z));
+    const Reflector<T> reflector = reflector_for_safe_squares(column.x, squares);
+    tau = settled(reflector.tau);
+    v1 = settled(column.y * reflector.tail_scale);
+    v2 = column.z * reflector.tail_scale;
+    beta = reflector.beta;
+    return squares >= kSafeSquare<RealOf<T>>;
   }
 };

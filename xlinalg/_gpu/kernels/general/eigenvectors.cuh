@@ -38,6 +38,7 @@ class SchurVector {
   XL_INLINE C dot(Matrix<T> m, int i, int from = 0) const {
     C sum = m(i, top) * head;
     if (paired) sum = multiply_add(m(i, top + 1), second_head, sum);
+#pragma unroll 2
     for (int j = from; j < top; ++j) sum = multiply_add(m(i, j), entry(j), sum);
     return sum;
   }
@@ -45,6 +46,7 @@ class SchurVector {
   XL_INLINE void conjugate() {
     head = conj(head);
     second_head = conj(second_head);
+#pragma unroll 1
     for (int j = 0; j < top; ++j) set_entry(j, conj(entry(j)));
   }
 
@@ -89,6 +91,7 @@ class SchurVector {
       shrink = abs1(pivot) * reciprocal(abs1(right_side));
       head *= shrink;
       second_head *= shrink;
+#pragma unroll 1
       for (int i = j + 1; i < top; ++i) set_entry(i, entry(i) * shrink);
     }
     set_entry(j, divide(right_side * shrink, pivot));

@@ -13,12 +13,23 @@
 template <bool kColumn, class T>
 XL_INLINE void reflect_line(T* line, int stride, Matrix<T> v, int length, T tau) {
   T product = line[0];
+#pragma unroll 4
   for (int i = 1; i < length; ++i)
     product = multiply_add(line[i * stride], kColumn ? conj(v(i, 0)) : v(i, 0), product);
   product *= kColumn ? -conj(tau) : -tau;
   line[0] += product;
-  for (int i = 1; i < length; ++i)
-    line[i * stride] = multiply_add(product, kColumn ? v(i, 0) : conj(v(i, 0)), line[i * stride]);
+  const auto updated = [&](int i) {
+    return multiply_add(product, kColumn ? v(i, 0) : conj(v(i, 0)), line[i * stride]);
+  };
+  // Two at a time, since the compiler moves no load above a store that might alias it.
+  int i = 1;
+#pragma unroll 1
+  for (; i + 1 < length; i += 2) {
+    const T first = updated(i), second = updated(i + 1);
+    line[i * stride] = first;
+    line[(i + 1) * stride] = second;
+  }
+  if (i < length) line[i * stride] = updated(i);
 }
 
 // Makes the reflector for the column v(0..length, 0), and leaves its vector below v(0, 0).

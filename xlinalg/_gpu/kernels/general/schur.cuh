@@ -3,7 +3,8 @@
 // In: an n x n upper Hessenberg h, scaled to a norm near one and triangular outside the span.
 // Out: its n eigenvalues, in the diagonal's order. With kVectors, also h <- Q^H h Q and z <- z Q,
 // where the new h is upper triangular but for a 2 x 2 block for each conjugate pair of a real h.
-// The whole team calls. Everything must be synced on entry, and is synced on exit.
+// The whole team calls: `Lanes`, each with at most Lines rows and columns, so n <= Lines * size.
+// Everything must be synced on entry, and is synced on exit.
 #pragma once
 #include "general/balance.cuh"
 #include "general/bulge.cuh"
@@ -13,44 +14,83 @@
 template <class Team, class T>
 XL_INLINE int find_block_start(const Team& team, Matrix<T> h, Span span, bool stalled) {
   int start = span.first;
-  for (int k = span.last - team.rank; k > span.first; k -= team.size) {
-    if (is_negligible(h, k, span.first, span.last) ||
-        (stalled && abs1(h(k, k - 1)) <= Limits<RealOf<T>>::eps)) {
-      start = k;
-      break;
-    }
+#pragma unroll 1
+  for (int bottom = span.last; bottom > span.first; bottom -= team.size) {
+    const int k = bottom - team.rank;
+    const int rank = team.first_voter(
+        k > span.first && (is_negligible(h, k, span.first, span.last) ||
+                           (stalled && abs1(h(k, k - 1)) <= Limits<RealOf<T>>::eps)));
+    if (rank < 0) continue;
+    start = bottom - rank;
+    break;
   }
-  start = team.max(start);
   team.sync();
   if (team.rank == 0 && start > span.first) h(start, start - 1) = T(0);
   return start;
 }
 
 // Chases one bulge through the block. Without kVectors nothing outside the block is updated.
-template <bool kVectors, class Team, class T>
+//
+// A step's time is that of its chain of dependent instructions. So no load or store stands behind a
+// branch, and the rows of z stay in registers while the bulge passes them.
+template <bool kVectors, int Lines, class Team, class T>
 XL_INLINE void sweep(const Team& team, Matrix<T> h, int n, Span block, Shifts<RealOf<T>> shifts,
                      Matrix<T> z) {
+  using Line = BulgeColumn<T>;
+  constexpr int kRows = kIsComplex<T> ? 2 : 3;
   const int first_row = kVectors ? 0 : block.first, end_column = kVectors ? n : block.last + 1;
-  BulgeColumn<T> column = first_bulge_column(h.from(block.first, block.first), shifts);
+  const auto for_each_line = [&](auto visit) {
+#pragma unroll
+    for (int l = 0; l < Lines; ++l) visit(l, team.rank + l * team.size);
+  };
+  Line bulge = first_bulge_column(h.from(block.first, block.first), shifts);
+  Line basis[Lines];
+  if constexpr (kVectors)
+    for_each_line([&](int l, int i) {
+      basis[l] = Line::load(&z(i, block.first), z.column_stride, false, i < n);
+    });
   team.sync();
+
+#pragma unroll 1
   for (int k = block.first; k < block.last; ++k) {
     const bool three = !kIsComplex<T> && k + 2 <= block.last;
-    if (k > block.first) column = {h(k, k - 1), h(k + 1, k - 1), three ? h(k + 2, k - 1) : T(0)};
-    const BulgeReflector<T> reflector(column);
-    XL_SHARE_OUT(j, team, k, end_column)
-      reflector.template apply<true>(&h(k, j), h.row_stride, three);
+    const auto has_column = [&](int j) { return (j >= k) & (j < end_column); };
+    const auto has_row = [&](int i) { return (i >= first_row) & (i <= smaller(k + kRows, block.last)); };
+    Line lines[Lines];
+    for_each_line([&](int l, int j) {
+      lines[l] = Line::load(&h(k, j), h.row_stride, three, has_column(j));
+      if constexpr (kVectors && kIsComplex<T>) basis[l].y = j < n ? z(j, k + 1) : T(0);
+      else if constexpr (kVectors) basis[l].z = three & (j < n) ? z(j, k + 2) : T(0);
+    });
+    const BulgeReflector<T> reflector(bulge);
+    for_each_line([&](int l, int j) {
+      reflector.template applied<true>(lines[l]).store(&h(k, j), h.row_stride, three, has_column(j));
+    });
+    team.sync();
+
+    for_each_line([&](int l, int i) { lines[l] = Line::load(&h(i, k), h.column_stride, three, has_row(i)); });
     if constexpr (kVectors)
-      XL_SHARE_OUT(i, team, 0, n) reflector.template apply<false>(&z(i, k), z.column_stride, three);
+      for_each_line([&](int l, int i) {
+        const Line row = reflector.template applied<false>(basis[l]);
+        const T finished = settled(row.x);
+        if (i < n) z(i, k) = finished;
+        basis[l] = {row.y, row.z, T(0)};
+      });
+    for_each_line([&](int l, int i) {
+      reflector.template applied<false>(lines[l]).store(&h(i, k), h.column_stride, three, has_row(i));
+    });
+    // Every member has read this column, and nobody reads it again in this sweep.
+    for_each_line([&](int, int i) {
+      const T entry = i == k ? T(reflector.beta) : T(0);
+      if ((k > block.first) & (i >= k) & (i <= k + 1 + three)) h(i, k - 1) = entry;
+    });
     team.sync();
-    if (team.rank == 0 && k > block.first) {
-      h(k, k - 1) = reflector.beta;
-      h(k + 1, k - 1) = T(0);
-      if (three) h(k + 2, k - 1) = T(0);
-    }
-    XL_SHARE_OUT(i, team, first_row, smaller(k + 2 + three, block.last) + 1)
-      reflector.template apply<false>(&h(i, k), h.column_stride, three);
-    team.sync();
+    bulge = Line::load(&h(k + 1, k), h.row_stride, !kIsComplex<T> && k + 3 <= block.last, k + 1 < block.last);
   }
+  if constexpr (kVectors)
+    for_each_line([&](int l, int i) {
+      if (i < n) z(i, block.last) = basis[l].x;
+    });
 }
 
 // Records the eigenvalues of the real 2 x 2 block at (k, k), and splits it if they are real.
@@ -90,7 +130,7 @@ XL_INLINE Complex<RealOf<T>> unscaled_eigenvalue(Complex<RealOf<T>> value, int e
 }
 
 // Returns whether the iteration converged.
-template <bool kVectors, class Team, class T>
+template <bool kVectors, int Lines = 1, class Team, class T>
 XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, Matrix<T> z,
                                Complex<RealOf<T>>* eigenvalues) {
   constexpr int kExceptionalEvery = 10, kStalledAfter = 30, kMostSweeps = 300;
@@ -123,7 +163,7 @@ XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, 
       const int corner = at_top ? block.first : block.last;
       shifts = exceptional_shifts(h(corner, corner), distance);
     }
-    sweep<kVectors>(team, h, n, block, shifts, z);
+    sweep<kVectors, Lines>(team, h, n, block, shifts, z);
   }
   team.sync();
   return block.last < span.first;

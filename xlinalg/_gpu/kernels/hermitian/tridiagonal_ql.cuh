@@ -26,48 +26,67 @@ struct Tridiagonal {
   }
 };
 
+// With every e above this, no square in the recurrence underflows.
+template <class R>
+constexpr R kNegligibleCoupling = Limits<R>::eps / 4;
+
+// The state of a sweep that has come up to some row.
+template <class R>
+struct QlSweep {
+  R shift, carried, g, c = 1, s = 1;
+  bool coupled_below = false;
+
+  // Finishes row i + 1. Where the matrix splits, the rotation is trivial and the sweep starts anew.
+  // With no branch here, one step's recurrence overlaps the previous step's rotations.
+  XL_INLINE Rotation<R> step(Tridiagonal<R> t, int i) {
+    const bool coupled = abs1(t.e(i)) > kNegligibleCoupling<R>;
+    const R d = t.d(i), e = coupled ? t.e(i) : R(0), head = coupled ? g : R(1);
+    const R bulge = s * e, b = c * e;
+    const R norm_squared = multiply_add(head, head, bulge * bulge);
+    const R inverse_norm = inverse_sqrt(norm_squared);
+    const Rotation<R> rotation{head * inverse_norm, bulge * inverse_norm};
+    const R r = multiply_add(rotation.c, b + b, (d - carried) * rotation.s);
+    if (coupled_below) t.e(i + 1) = coupled ? norm_squared * inverse_norm : g;
+    t.d(i + 1) = multiply_add(rotation.s, r, carried);
+    carried = multiply_add(-rotation.s, r, d);
+    g = multiply_add(rotation.c, r, coupled ? -b : d - shift);
+    c = rotation.c;
+    s = coupled ? rotation.s : R(1);
+    coupled_below = coupled;
+    return rotation;
+  }
+};
+
 // Leaves the eigenvalues in d, in no order, and calls rotate(i, rotation) for columns i + 1 and i
 // of the eigenvector matrix. The sweep is unrolled, so i is a constant that can index registers.
-// Returns whether the iteration converged.
+// The storage must hold Capacity columns. Returns whether the iteration converged.
 template <int Capacity, class R, class Rotate>
 XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
-  static_assert(Capacity <= 32, "a bit stands for each entry of e");
-  // With every e above this, no square in the recurrence underflows.
-  constexpr R kNegligible = Limits<R>::eps / 4;
-  unsigned coupled = 0;  // bit i: e(i) is not negligible
-  for (int i = 0; i < t.n - 1; ++i) coupled |= unsigned(abs1(t.e(i)) > kNegligible) << i;
+  constexpr int kGroup = Capacity <= 8 ? 2 : 4;  // steps between two branches
+  for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
-  for (int sweep = 0; coupled && sweep < 30 * t.n; ++sweep) {
-    // The sweep covers the lowest run of set bits.
-    const int first = __ffs(coupled) - 1;
-    const unsigned run = coupled & ~(coupled + (1u << first));
-    const int last = first + __popc(run);
+  int first = 0;
+  for (int sweeps = 0; sweeps < 30 * t.n; ++sweeps) {
+#pragma unroll 1
+    while (first < t.n - 1 && abs1(t.e(first)) <= kNegligibleCoupling<R>) ++first;
+    if (first >= t.n - 1) return true;
 
     const R half_gap = R(0.5) * (t.d(first + 1) - t.d(first)), coupling = abs2(t.e(first));
     const R squares = multiply_add(half_gap, half_gap, coupling);
     const R radius = with_sign_of(squares * inverse_sqrt(squares), half_gap);
-    R g = t.d(last) - t.d(first) + coupling * reciprocal(half_gap + radius);  // Wilkinson's shift
-    R c = 1, s = 1, carried = t.d(last);
+    const R shift = t.d(first) - coupling * reciprocal(half_gap + radius);  // Wilkinson's
+    int row = smaller(Capacity - 1, (t.n + kGroup - 2) / kGroup * kGroup);
+    QlSweep<R> sweep{shift, t.d(row), t.d(row) - shift};
 #pragma unroll
-    for (int i = Capacity - 2; i >= 0; --i) {
-      if (!(run >> i & 1)) continue;
-      const R d = t.d(i), bulge = s * t.e(i), b = c * t.e(i);
-      const R norm_squared = multiply_add(g, g, bulge * bulge);
-      const R inverse_norm = inverse_sqrt(norm_squared);
-      const R norm = norm_squared * inverse_norm;
-      t.e(i + 1) = norm;  // e(last) gets a value that nothing reads
-      if (norm <= kNegligible) coupled &= ~(2u << i);
-      s = bulge * inverse_norm;
-      c = g * inverse_norm;
-      const R r = multiply_add(d - carried, s, c * (b + b));
-      t.d(i + 1) = multiply_add(s, r, carried);
-      carried = multiply_add(-s, r, d);
-      g = multiply_add(c, r, -b);
-      rotate(i, Rotation<R>{c, s});
+    for (int top = (Capacity - 2) / kGroup * kGroup; top >= 0; top -= kGroup) {
+      if (top >= t.n - 1) continue;
+#pragma unroll
+      for (int i = smaller(top + kGroup, Capacity - 1) - 1; i >= top; --i) rotate(i, sweep.step(t, i));
+      row = top;
+      if (top <= first) break;
     }
-    t.d(first) = carried;
-    t.e(first) = g;
-    if (abs1(g) <= kNegligible) coupled &= ~(1u << first);
+    t.d(row) = sweep.carried;
+    if (sweep.coupled_below) t.e(row) = sweep.g;
   }
-  return !coupled;
+  return false;
 }

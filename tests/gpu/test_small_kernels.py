@@ -1,0 +1,49 @@
+"""What the accuracy suite leaves out for n <= 32: races, batch edges and repeatability."""
+
+import numpy as np
+import pytest
+
+import xlinalg
+from tests.support import accuracy, matrices, targets
+
+orders = pytest.mark.parametrize("n", [3, 8, 13, 32])
+
+
+def sample(rng, function, n, dtype):
+    families = matrices.general_families if function is xlinalg.eig else matrices.hermitian_families
+    return np.stack(list(families(rng, n, dtype).values()))
+
+
+@orders
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("function", [xlinalg.eigh, xlinalg.eig])
+def test_the_order_of_the_lanes_changes_no_bit(function, dtype, n, rng):
+    a = sample(rng, function, n, dtype)
+    forward, backward = (targets.emulated(reverse).call(function, a) for reverse in (False, True))
+    np.testing.assert_equal(forward, backward)
+
+
+@orders
+@pytest.mark.parametrize("function", [xlinalg.eigh, xlinalg.eig])
+def test_a_result_depends_on_neither_its_place_nor_its_neighbours(kernels, function, n, rng):
+    a = sample(rng, function, n, "float32")
+    results = kernels.call(function, a)
+    picks = rng.integers(len(a), size=5 + 2000 // n**2)
+    np.testing.assert_equal(kernels.call(function, a[picks]), tuple(x[picks] for x in results))
+
+
+@pytest.mark.parametrize("n", [3, 8, 32])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_left_and_right_vectors(kernels, dtype, n, rng):
+    a = sample(rng, xlinalg.eig, n, dtype)
+    w, left, right = kernels.call(xlinalg.eig, a, left=True)
+    accuracy.assert_eig(a, w, left, left=True)
+    accuracy.assert_eig(a, w, right)
+
+
+def test_a_pair_whose_imaginary_part_underflows_stays_a_pair(kernels, rng):
+    # The noise that stands for the zero eigenvalues lies far below the smallest normal number.
+    a = np.ones((8, 8), "float32") * rng.uniform(1e-30, 2e-30, (50, 1, 1)).astype("float32")
+    w, v = kernels.call(xlinalg.eig, a)
+    accuracy.assert_eig(a, w, v)
+    assert (w.imag == np.finfo("float32").tiny).any()
