@@ -9,7 +9,7 @@ from tests.support import accuracy, matrices
 
 def test_nan_on_the_diagonal_gives_no_plausible_values(target):
     a = np.array([[np.nan, 0.1], [0.1, 1]])
-    with pytest.raises(xlinalg.LinAlgError, match="finite"):
+    with pytest.raises(xlinalg.LinAlgError, match="NaN or infinity"):
         target.call(xlinalg.eigvalsh, a)
     assert np.isnan(target.call(xlinalg.eigvalsh, a, errors="nan")).all()
 

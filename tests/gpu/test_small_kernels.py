@@ -43,7 +43,7 @@ def test_left_and_right_vectors(kernels, dtype, n, rng):
 
 def test_a_pair_whose_imaginary_part_underflows_stays_a_pair(kernels, rng):
     # The noise that stands for the zero eigenvalues lies far below the smallest normal number.
-    a = np.ones((8, 8), "float32") * rng.uniform(1e-30, 2e-30, (50, 1, 1)).astype("float32")
+    a = np.float32(1e-30 * rng.integers(1, 4, (200, 8, 1)) * rng.integers(1, 3, (200, 1, 8)))
     w, v = kernels.call(xlinalg.eig, a)
     accuracy.assert_eig(a, w, v)
     assert (w.imag == np.finfo("float32").tiny).any()

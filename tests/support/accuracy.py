@@ -72,6 +72,15 @@ def assert_conjugate_pairs(w, v=None):
         assert not v.mT[w.imag == 0].imag.any(), "a real eigenvalue has a real vector"
 
 
+def _residual_of_lapack(a, left):
+    if np.finfo(a.dtype).bits == 64 and not left:
+        return residual(a, *np.linalg.eig(a))
+    # SciPy 1.17 leaves the values of very large and very small matrices scaled.
+    a = a * np.ldexp(np.finfo(a.dtype).dtype.type(1), -np.frexp(np.abs(a).max())[1])
+    w, v = scipy.linalg.eig(a, left=left, right=not left)
+    return residual(a.conj().T, w.conj(), v) if left else residual(a, w, v)
+
+
 def assert_eig(a, w, v, *, balance=True, left=False):
     """Check `eig`'s right vectors, or its left ones."""
     a, w, v = _stacks(a, w, v)
@@ -79,12 +88,7 @@ def assert_eig(a, w, v, *, balance=True, left=False):
     errors = residual(a.conj().mT, w.conj(), v) if left else residual(a, w, v)
     for k in np.flatnonzero(~(errors <= 20)):
         assert balance, f"matrix {k}: residual {errors[k]}"
-        w_lapack, v_left, v_right = scipy.linalg.eig(a[k], left=True)
-        lapack = (
-            residual(a[k].conj().T, w_lapack.conj(), v_left)
-            if left
-            else residual(a[k], w_lapack, v_right)
-        )
+        lapack = _residual_of_lapack(a[k], left)
         assert errors[k] <= 10 * lapack, f"matrix {k}: residual {errors[k]}, LAPACK's {lapack}"
 
     sizes, tolerance = np.abs(_in_double(v)), _unit(v) + 8 * np.finfo(v.dtype).eps

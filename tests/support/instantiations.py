@@ -1,6 +1,5 @@
 """Finds the kernel instantiations that the launchers ask for, without running any."""
 
-import contextlib
 import itertools
 import types
 
@@ -46,7 +45,6 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
         stack = Stack(a, b, values, left, right, np.zeros(batch, np.uint8))
         for route in _routes.ROUTES:
             if not route.waits and route.refusal(device, layout.task) is None:
-                with contextlib.suppress(NotImplementedError):
-                    route.solve(device, layout.task, stack)
+                route.solve(device, layout.task, stack)
         settle(device, layout.task, stack)
     return list(device.specs)

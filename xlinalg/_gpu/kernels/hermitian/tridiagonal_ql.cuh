@@ -30,10 +30,18 @@ struct Tridiagonal {
 template <class R>
 constexpr R kNegligibleCoupling = Limits<R>::eps / 4;
 
+// Wilkinson's shift. Its two parts stay apart, since inside a cluster their sum would round to one.
+template <class R>
+struct QlShift {
+  R origin, offset;
+  XL_INLINE R taken_from(R d) const { return (d - origin) - offset; }
+};
+
 // The state of a sweep that has come up to some row.
 template <class R>
 struct QlSweep {
-  R shift, carried, g, c = 1, s = 1;
+  QlShift<R> shift;
+  R carried, g, c = 1, s = 1;
   bool coupled_below = false;
 
   // Finishes row i + 1. Where the matrix splits, the rotation is trivial and the sweep starts anew.
@@ -49,7 +57,7 @@ struct QlSweep {
     if (coupled_below) t.e(i + 1) = coupled ? norm_squared * inverse_norm : g;
     t.d(i + 1) = multiply_add(rotation.s, r, carried);
     carried = multiply_add(-rotation.s, r, d);
-    g = multiply_add(rotation.c, r, coupled ? -b : d - shift);
+    g = multiply_add(rotation.c, r, coupled ? -b : shift.taken_from(d));
     c = rotation.c;
     s = coupled ? rotation.s : R(1);
     coupled_below = coupled;
@@ -74,9 +82,9 @@ XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
     const R half_gap = R(0.5) * (t.d(first + 1) - t.d(first)), coupling = abs2(t.e(first));
     const R squares = multiply_add(half_gap, half_gap, coupling);
     const R radius = with_sign_of(squares * inverse_sqrt(squares), half_gap);
-    const R shift = t.d(first) - coupling * reciprocal(half_gap + radius);  // Wilkinson's
+    const QlShift<R> shift{t.d(first), -coupling * reciprocal(half_gap + radius)};
     int row = smaller(Capacity - 1, (t.n + kGroup - 2) / kGroup * kGroup);
-    QlSweep<R> sweep{shift, t.d(row), t.d(row) - shift};
+    QlSweep<R> sweep{shift, t.d(row), shift.taken_from(t.d(row))};
 #pragma unroll
     for (int top = (Capacity - 2) / kGroup * kGroup; top >= 0; top -= kGroup) {
       if (top >= t.n - 1) continue;
