@@ -43,11 +43,6 @@ def operands(
 
 
 def _operand(name: str, operand: Any, check_finite: bool) -> Array:
-    if isinstance(operand, str):
-        raise ValueError(
-            f"expected a square matrix for {name}, got {operand!r}: "
-            "the triangle that eigh reads is named by lower=True or lower=False"
-        )
     if adapter_for(operand) is eager:
         operand = _as_numpy(operand)
         xp = np

@@ -100,6 +100,10 @@ def eigh(
 
     `check_finite` covers both triangles. The default driver is divide and conquer.
     """
+    if isinstance(b, str) or isinstance(lower, str):
+        raise ValueError(
+            "expected no string for b or lower: name the triangle by lower=True or lower=False"
+        )
     a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=True)
     if a.shape[-1] == 0:
         subset_by_index = subset_by_value = None
