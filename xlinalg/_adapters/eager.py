@@ -48,7 +48,7 @@ def for_transfer(operand: Any) -> Any:
     if not isinstance(operand, list | tuple | np.ndarray):
         return operand
     # Through NumPy, Python's floats keep their precision.
-    array = _as_numpy(operand)
+    array = as_numpy(operand)
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
