@@ -1,0 +1,124 @@
+"""How another library's GPU, streams and memory reach CuPy, on stand-ins for both vendors."""
+
+import contextlib
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+
+import xlinalg
+from tests import emulator
+from tests.support import pencils
+from tests.support.accuracy import assert_eigh
+from xlinalg._adapters import borrowed
+from xlinalg._problem import Problem
+
+CPU, CUDA, PINNED_CUDA, ROCM, PINNED_ROCM = 1, 2, 3, 10, 11
+
+
+class Exporter:
+    """An Array API array that claims to be on a device of this DLPack type."""
+
+    device = None
+
+    def __init__(self, kind, index=0):
+        self.__dlpack_device__ = lambda: (kind, index)
+
+    def __array_namespace__(self, api_version=None):
+        return np
+
+    def __dlpack__(self, **options):
+        raise AssertionError("nothing may be read")
+
+
+def install_gpus(monkeypatch, facts):
+    monkeypatch.setattr(borrowed, "gpu", lambda i: types.SimpleNamespace(facts=facts, index=i))
+
+
+@pytest.mark.parametrize(("kind", "facts"), [(CUDA, emulator.HOPPER), (ROCM, emulator.CDNA)])
+def test_a_gpu_is_known_by_its_dlpack_device(monkeypatch, kind, facts):
+    install_gpus(monkeypatch, facts)
+    assert borrowed.device_of(Exporter(kind, 3)).index == 3
+
+
+@pytest.mark.parametrize("kind", [CPU, PINNED_CUDA, PINNED_ROCM])
+def test_pinned_memory_is_the_hosts(kind):
+    assert borrowed.device_of(Exporter(kind)) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "facts", "package"),
+    [(ROCM, emulator.HOPPER, "cupy-rocm"), (CUDA, emulator.CDNA, "cupy-cuda")],
+)
+def test_cupy_for_the_other_vendor_is_named(monkeypatch, kind, facts, package):
+    install_gpus(monkeypatch, facts)
+    with pytest.raises(RuntimeError, match=f"install {package}"):
+        borrowed.device_of(Exporter(kind))
+
+
+@pytest.mark.parametrize("kind", [CUDA, ROCM])
+def test_without_cupy_the_install_command_is_given(monkeypatch, kind):
+    def find_spec(name, *_):
+        if name == "cupy":
+            raise ModuleNotFoundError(name=name)
+
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    finder = types.SimpleNamespace(find_spec=find_spec)
+    monkeypatch.setattr(sys, "meta_path", [finder, *sys.meta_path])
+    with pytest.raises(ImportError, match="pip install cupy-"):
+        xlinalg.eigh(Exporter(kind, 99))
+    with pytest.raises(ImportError, match="pip install cupy-"):
+        borrowed.device_of(Exporter(kind, 99))
+
+
+class RocmCupy(emulator.PoisoningNumPy):
+    """Host memory behind the names of CuPy that the adapters use. It notes the streams entered."""
+
+    def __init__(self):
+        self.entered = []
+        self.cuda = types.SimpleNamespace(
+            Device=lambda index: contextlib.nullcontext(),
+            Stream=types.SimpleNamespace(from_external=self._stream, null=self._stream(None)),
+        )
+
+    def _stream(self, handle):
+        entered = self.entered
+
+        class Stream(contextlib.nullcontext):
+            def __enter__(self):
+                entered.append("null" if handle is None else handle.__cuda_stream__()[1])
+
+        return Stream()
+
+    @staticmethod
+    def from_dlpack(buffer):
+        return buffer.array
+
+
+@pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])
+def test_xlas_buffers_on_rocm_come_by_dlpack_and_are_solved_on_its_stream(
+    monkeypatch, rng, address, stream
+):
+    pytest.importorskip("jax")
+    from xlinalg._adapters import jax as adapter
+
+    device = emulator.EmulatedGpu(emulator.CDNA)
+    device.xp, device.index = RocmCupy(), 0
+    monkeypatch.setattr(borrowed, "gpu", lambda index: device)
+    a, w, v = buffers = [Exporter(ROCM) for _ in range(3)]
+    a.array = pencils.hermitian(rng, (5, 3, 3), np.float32)
+    w.array, v.array = np.empty((5, 3), np.float32), np.empty((5, 3, 3), np.float32)
+    callback = adapter._callback(Problem(True, True, errors="nan"))
+    callback(types.SimpleNamespace(stream=address), [w, v], a, None)
+    assert_eigh(*(buffer.array for buffer in buffers))
+    assert (device.xp.entered, device.waits) == ([stream], 0)
+
+
+def test_numpy_calls_load_no_other_array_library():
+    script = (
+        "import sys, numpy, xlinalg; xlinalg.funmh([[1.0]], numpy.exp);"
+        "print({'cupy', 'dask', 'jax', 'torch'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
