@@ -47,11 +47,10 @@ def _scanned(f):
 @pytest.mark.parametrize(
     "transform",
     [
-        pytest.param(lambda f: jax.grad(f), id="eager grad"),
-        pytest.param(lambda f: jax.jit(jax.vmap(jax.grad(f))), id="vmap of grad"),
-        pytest.param(lambda f: jax.jit(jax.jacfwd(jax.jacfwd(f))), id="jacfwd twice"),
-        pytest.param(lambda f: jax.jit(jax.jacrev(jax.jacrev(f))), id="jacrev twice"),
-        pytest.param(lambda f: jax.jit(_scanned(f)), id="grad of a checkpointed loop"),
+        pytest.param(lambda f: jax.vmap(jax.grad(f)), id="vmap of grad"),
+        pytest.param(lambda f: jax.jacfwd(jax.jacfwd(f)), id="jacfwd twice"),
+        pytest.param(lambda f: jax.jacrev(jax.jacrev(f)), id="jacrev twice"),
+        pytest.param(_scanned, id="grad of a checkpointed loop"),
     ],
 )
 def test_transforms_agree_with_jaxs_own_solver(library, rng, transform):
@@ -64,7 +63,15 @@ def test_transforms_agree_with_jaxs_own_solver(library, rng, transform):
         return losses.of_projectors(w, v) + (v[..., 0, :] * jnp.cos(w) * v[..., 1, :]).sum()
 
     x = library.put(rng.standard_normal((2, 3, 3)))
-    assert_close(transform(ours)(x), transform(own)(x))
+    assert_close(library.jit(transform(ours))(x), library.jit(transform(own))(x))
+
+
+def test_eager_gradient_under_strict_promotion(library):
+    def loss(a):
+        return xlinalg.funmh(a, jnp.log).sum() + xlinalg.eigvals(a).real.sum()
+
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        assert_close(jax.grad(loss)(library.put(np.eye(2)[None])), [1 + np.eye(2)])
 
 
 def test_input_buffers_are_not_written(library, rng):
@@ -114,6 +121,14 @@ def test_mistakes_raise_while_tracing(library):
         trace(lambda a: xlinalg.eigh(a, route="fast"), (3, 3))
     with pytest.raises(TypeError, match="todense"):
         xlinalg.eigh(pytest.importorskip("jax.experimental.sparse").eye(2))
+
+
+def test_explicit_sharding_is_kept(library):
+    explicit = (jax.sharding.AxisType.Explicit,)
+    with jax.set_mesh(jax.make_mesh((1,), ("stack",), explicit, devices=[library.device])):
+        a = jax.device_put(np.eye(2)[None], jax.P("stack"))
+        assert xlinalg.eigvalsh(a).sharding.spec == jax.P("stack", None)
+        assert_close(jax.grad(lambda x: xlinalg.eigvalsh(x).sum())(a), a)
 
 
 def test_shard_map(library, rng):

@@ -96,6 +96,40 @@ def test_spectral_projector_of_a_general_matrix_at_any_scale(framework, rng, kin
     assert relative_error(found * scales, expected).max() < 2000 * np.finfo(kind).eps
 
 
+def _leading_pair(a):
+    w, v = xlinalg.eig(a)
+    leading = w.real == losses.namespace(w).max(w.real, axis=-1, keepdims=True)
+    return (leading * (w.real + abs(v[..., 0, :] + 2 * v[..., 1, :]) ** 2)).sum()
+
+
+def test_simple_pair_beside_dependent_eigenvectors(framework, rng):
+    """Solvers return such vectors for a matrix of low rank, and must for a Jordan block."""
+    jordan = np.diag([4.0, 1, 1, 0, 0, -1, -2, -3]) + np.triu(rng.random((8, 8)), 1)
+    rank_one = [np.outer(*rng.integers(1, 5, (2, 8))) for _ in range(10)]
+    a = np.stack([jordan, jordan.T, rng.random((8, 8)), *rank_one])
+    assert_derivatives(framework, rng, _leading_pair, a, hermitian=False)
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.complex128])
+def test_eigenvalue_sum_of_a_general_matrix_of_low_rank(framework, rng, kind):
+    def loss(a, scales):
+        return ((xlinalg.eigvals(a) * (1 / scales[..., 0]) + 1) ** 2).sum().real
+
+    extreme = 1e30 if kind is np.float32 else 1e290
+    scales = np.repeat([1 / extreme, 1, extreme], 20)[:, None, None].astype(np.finfo(kind).dtype)
+    unit = np.stack([np.outer(*rng.integers(1, 5, (2, 12))) / 16 for _ in scales])
+    found, _ = framework.gradient(loss, (unit * scales).astype(kind), scales)
+    assert (
+        relative_error(found * scales, 2 * (unit.mT + np.eye(12))).max() < 2000 * np.finfo(kind).eps
+    )
+
+
+def test_a_long_jordan_block_gets_nan_and_not_noise(framework, rng):
+    a = np.diag([4.0] + [1] * 39) + np.triu(rng.random((40, 40)), 1)
+    (found,) = framework.gradient(_leading_pair, a.astype(np.float32))
+    assert np.isnan(found).all()
+
+
 def test_close_but_distinct_eigenvalues_keep_their_large_gradient(framework):
     def loss(a):
         v = xlinalg.eigh(a).eigenvectors

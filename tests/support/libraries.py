@@ -87,16 +87,21 @@ class Jax(NumPy):
     def in_double(self):
         return self.jax.enable_x64(True)
 
+    def jit(self, function):
+        """Optimising for the CPU would take most of the tests' time."""
+        quick = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+        return self.jax.jit(function, compiler_options=None if self.on_gpu else quick)
+
     def gradient(self, loss, *operands):
-        function = self.jax.jit(self.jax.grad(loss, range(len(operands))))
+        function = self.jit(self.jax.grad(loss, range(len(operands))))
         return tuple(self.get(x).conj() for x in function(*map(self.put, operands)))
 
     def slope(self, function, operands, directions):
         arguments = (tuple(map(self.put, arrays)) for arrays in (operands, directions))
-        return self.get(self.jax.jit(lambda *x: self.jax.jvp(function, *x)[1])(*arguments))
+        return self.get(self.jit(lambda *x: self.jax.jvp(function, *x)[1])(*arguments))
 
     def hessian(self, loss, x):
-        return self.get(self.jax.jit(self.jax.hessian(loss))(self.put(x)))
+        return self.get(self.jit(self.jax.hessian(loss))(self.put(x)))
 
 
 _MAKERS = {

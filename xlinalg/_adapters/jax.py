@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -30,6 +31,11 @@ _ALGEBRA = _derivatives.Algebra(
     matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
     inverse=jnp.linalg.inv,
     is_tracked=_is_traced,
+    detach=jax.lax.stop_gradient,
+    solve=lambda problem, a: _compiled_solve(problem, a, None),
+    if_any=lambda _, flags, compute, otherwise: jax.lax.cond(
+        flags.any(), compute, lambda: otherwise
+    ),
 )
 
 
@@ -111,10 +117,13 @@ def _solve_in_xla(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
         a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
     types = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in outputs)
     results = buffer_callback(_callback(problem), types, vmap_method="expand_dims")(a, b)
-    # Under shard_map a callback's results count as equal on all devices. This choice, which XLA
-    # folds away, makes them vary as the operands do.
-    keep = jnp.ones_like(a, bool, shape=()) & jnp.ones_like(a if b is None else b, bool, shape=())
-    return tuple(jnp.where(keep, result, 0) for result in results)
+    # A callback's results count as equal on all devices. This choice, which XLA folds away, gives
+    # them the operands' sharding, and under shard_map makes them vary as the operands do.
+    keep = jnp.ones_like(a, bool)[..., 0, 0] & jnp.ones_like(a if b is None else b, bool)[..., 0, 0]
+    return tuple(
+        jnp.where(jnp.expand_dims(keep, tuple(range(keep.ndim, result.ndim))), result, 0)
+        for result in results
+    )
 
 
 @functools.cache
@@ -139,6 +148,13 @@ def _fill_buffers(problem: Problem, context: Any, outputs: Sequence[Any], a: Any
         solve_with(device, cupy.asarray if device.facts.platform == "cuda" else cupy.from_dlpack)
 
 
+@contextlib.contextmanager
+def _usual_promotion() -> Iterator[None]:
+    """The formulas mix ranks, and real with complex, whatever the caller forbids in its own."""
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+
+
 def _solve_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
     results = _compiled_solve(_derivatives.widen(problem), *primals)
     a, b = primals
@@ -147,6 +163,7 @@ def _solve_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]
 
 
 @jax.jit  # type: ignore[untyped-decorator]
+@_usual_promotion()
 def _compose(v: Any, mapped: Any) -> Array:
     return matrix_function.compose(_ALGEBRA, v, mapped)
 
@@ -169,7 +186,7 @@ def _compile_with_rule(
     function: Callable[..., Any], rule: Callable[..., Any], static: tuple[int, ...] = ()
 ) -> Any:
     differentiable = jax.custom_jvp(function, nondiff_argnums=static)
-    differentiable.defjvp(rule, symbolic_zeros=True)
+    differentiable.defjvp(_usual_promotion()(rule), symbolic_zeros=True)
     return jax.jit(differentiable, static_argnums=static)
 
 

@@ -29,6 +29,10 @@ class Algebra(NamedTuple):
     """Never raises: a singular matrix gets entries that are not finite."""
     is_tracked: Callable[[Array], bool]
     """Whether what is computed from an array may be differentiated in its turn."""
+    detach: Callable[[Array], Array]
+    solve: Callable[[Problem, Array], tuple[Array, ...]]
+    if_any: Callable[[Problem, Array, Callable[[], Any], Any], Any]
+    """The function's result, or perhaps the last argument in its place if no flag is set."""
 
     def is_complex(self, x: Array) -> bool:
         return bool(self.xp.isdtype(x.dtype, "complex floating"))

@@ -40,13 +40,13 @@ def differences(w: Array) -> Array:
     return columns(w) - rows(w)
 
 
-def inverse_gaps(algebra: Algebra, w: Array, repeated: Array) -> Array:
-    """Entry (i, j) is 1 / (w[j] - w[i]), or zero for a repeated pair."""
+def inverse_gaps(algebra: Algebra, gaps: Array, repeated: Array) -> Array:
+    """1 / gaps, or zero for a repeated pair."""
     xp = algebra.xp
-    if not algebra.is_complex(w):
-        return 1 / xp.where(repeated, math.inf, differences(w))
+    if not algebra.is_complex(gaps):
+        return 1 / xp.where(repeated, math.inf, gaps)
     # Complex division may square its divisor, which overflows long before the quotient does.
-    gaps = xp.where(repeated, 1, differences(w))
+    gaps = xp.where(repeated, 1, gaps)
     inverse_size = 1 / xp.abs(gaps)
     return xp.where(repeated, 0, algebra.conj(gaps) * inverse_size * inverse_size)
 

@@ -39,7 +39,7 @@ def jvp(algebra: Algebra, point: Point, da: Array | None, db: Array | None) -> t
     q = None if db is None else algebra.into_basis(frame.b_basis, algebra.hermitian_part(db))
     change: Array = total(p, None if q is None else frame.weights * q)
     change = _first_order_only(algebra, point, change, frame)
-    mixing = change * gaps.inverse_gaps(algebra, w, frame.repeated)
+    mixing = change * gaps.inverse_gaps(algebra, gaps.differences(w), frame.repeated)
     if q is not None:
         mixing = algebra.xp.where(frame.repeated, frame.stretch * q, mixing)
     return algebra.real(algebra.diagonal(change)), algebra.matmul(v, mixing)
@@ -59,7 +59,7 @@ def vjp(
     for_stretch = None
     if for_v is not None:
         for_mixing = algebra.matmul(algebra.adjoint(v), for_v)
-        for_change = for_mixing * gaps.inverse_gaps(algebra, w, frame.repeated)
+        for_change = for_mixing * gaps.inverse_gaps(algebra, gaps.differences(w), frame.repeated)
         if point.problem.generalized:
             for_stretch = algebra.xp.where(frame.repeated, frame.stretch * for_mixing, 0)
     if for_w is not None:

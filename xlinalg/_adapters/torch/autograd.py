@@ -191,5 +191,19 @@ def _inverse(x: Any) -> Array:
     return torch.linalg.inv_ex(x).inverse
 
 
-_ALGEBRA = _derivatives.Algebra(xp, _matmul, _inverse, is_tracked)
+def _if_any(problem: Problem, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+    """Looks at the flags unless a tracer hides them, or the call promised not to wait."""
+    may_look = operator.is_unobserved(flags) and (flags.is_cpu or problem.errors != "nan")
+    return otherwise if may_look and not flags.any() else compute()
+
+
+_ALGEBRA = _derivatives.Algebra(
+    xp=xp,
+    matmul=_matmul,
+    inverse=_inverse,
+    is_tracked=is_tracked,
+    detach=torch.Tensor.detach,
+    solve=lambda problem, a: operator.solve(problem, a, None),
+    if_any=_if_any,
+)
 operator.register_autograd(_is_tracked_here, _solve_tracked)

@@ -26,7 +26,7 @@ _ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     """Solve through the operator if anything would notice, and otherwise spare its cost."""
-    if _is_ordinary(a) and (b is None or _is_ordinary(b)) and not _is_watched():
+    if is_unobserved(a) and (b is None or is_unobserved(b)):
         return direct.solve(problem, a, b)
     return tuple(overload_for(problem, a)(a, b, encode(problem)))
 
@@ -113,20 +113,16 @@ def register_autograd(
         _LIBRARY.impl(name, kernel, "Autograd")
 
 
-def _is_ordinary(tensor: Any) -> bool:
+def is_unobserved(tensor: Any) -> bool:
+    """Whether the tensor has ordinary memory, and no tracer or transform would miss a look at it."""
     return (
         type(tensor) in _ORDINARY_TYPES
         and not tensor.is_meta
         and not tensor._is_zerotensor()
         and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-    )
-
-
-def _is_watched() -> bool:
-    return bool(
-        torch._C._are_functorch_transforms_active()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._get_tracing_state()
+        and not torch._C._are_functorch_transforms_active()
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._get_tracing_state()
     )
 
 
