@@ -24,10 +24,10 @@ _PROCESSOR_WORK_PER_STEP = 2**22
 
 # Operands and results together. Chunks are small, so that copies and solves soon overlap,
 # and grow when the matrices are so large that few of them would leave the GPU idle.
-_STREAMED_CHUNK_BYTES = 2**24
+_STREAMED_CHUNK_BYTES = 2**25
 _STREAMED_CHUNK_LIMIT = 2**29
 _PINNED_LIMIT = 2**30
-_MOST_SLOTS = 16
+_MOST_SLOTS = 8  # CUDA maps streams onto 8 hardware queues.
 
 
 class Plan(NamedTuple):
