@@ -44,6 +44,17 @@ def test_left_and_right_vectors(gpu, small_chunks, rng):
 
 
 @pytest.mark.parametrize(
+    ("a_shape", "b_shape"), [((40,), (40,)), ((40,), ()), ((), (40,)), ((6, 1), (7,)), ((), ())]
+)
+def test_pencils_broadcast(gpu, small_chunks, rng, a_shape, b_shape):
+    a, b = symmetric(rng, *a_shape), symmetric(rng, *b_shape) + 8 * np.eye(3)
+    options = {"subset_by_index": (1, 2)}
+    w, v = xlinalg.eigh(a, b, device="cuda", **options)
+    np.testing.assert_allclose(w, xlinalg.eigvalsh(a, b, **options), atol=1e-14)
+    np.testing.assert_allclose(a @ v, b @ v * w[..., None, :], atol=1e-14)
+
+
+@pytest.mark.parametrize(
     "view",
     [
         lambda a: a.transpose(1, 0, 3, 2),
