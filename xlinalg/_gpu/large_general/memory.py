@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.device import Gpu
 from xlinalg._gpu.large_general.tuning import Tuning
 from xlinalg._problem import Array, DType, Shape, Task
 
-_RECORD_INTEGERS = 11
+_RECORD_BYTES = 48
 
 
 class Workspace(NamedTuple):
@@ -20,7 +20,7 @@ class Workspace(NamedTuple):
     h: Array
     """The balanced matrix, then its Hessenberg form, then its Schur form."""
     scratch: Array
-    """A panel's factors, then a QR iteration's transformations."""
+    """A panel's factors, then the QR iteration's job for its helper blocks."""
     orders: Array
     """Balancing's permutation and exponents."""
     scaled_values: Array
@@ -29,22 +29,18 @@ class Workspace(NamedTuple):
 
 
 def _layout(task: Task, tuning: Tuning) -> list[tuple[Shape, DType]]:
-    n, dtype, chain = task.n, task.dtype, tuning.chain
-    panel_bytes = 4 * tuning.panel_columns * n * dtype.itemsize
-    iteration_bytes = chain.deflation_order**2 * dtype.itemsize + chain.log_bytes(
-        dtype, n + 3 * chain.bulges
-    )
-    scratch = 16 * blocks_for(max(panel_bytes, iteration_bytes), 16) // dtype.itemsize
-    integers = np.dtype(np.int32)
+    n, dtype, padded = task.n, task.dtype, tuning.padded
+    panel = 3 * tuning.panels.columns * padded
+    job = tuning.chain.job_bytes(dtype) // dtype.itemsize if tuning.crew > 1 else 0
     layout: list[tuple[Shape, DType]] = [
-        ((_RECORD_INTEGERS,), integers),
-        ((n, n), dtype),
-        ((scratch,), dtype),
-        ((2, n), integers),
+        ((_RECORD_BYTES,), np.dtype(np.uint8)),
+        ((padded, padded), dtype),
+        ((max(panel, job),), dtype),
+        ((2, n), np.dtype(np.int32)),
         ((n,), task.complex_dtype),
     ]
     if task.problem.left or task.problem.right:
-        layout.append(((n, n), dtype))
+        layout.append(((padded, padded), dtype))
     return [((task.batch, *shape), entries) for shape, entries in layout]
 
 

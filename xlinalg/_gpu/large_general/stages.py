@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from xlinalg._gpu.device import Gpu, Kernel, blocks_for
+from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._gpu.large_general import memory
-from xlinalg._gpu.large_general.tuning import CATCH_UP_THREADS, Tuning
+from xlinalg._gpu.large_general.tuning import PACK_BYTES, TILE, Tuning
 from xlinalg._problem import Array, Stack, Task
 
-# As in product.cuh and panel.cuh.
-_PRODUCT_THREADS = 128
-_TILE_ROWS, _TILE_COLUMNS, _TILE_DEPTH = 64, 32, 16
-_PRODUCT_STAGE_ENTRIES = _TILE_DEPTH * (_TILE_ROWS + _TILE_COLUMNS + 2)
-_TRAILING_ROWS_PER_BLOCK = 32
-
-_VECTOR_THREADS = 64
 # Room for a block's reductions and a panel's dot products.
-_TEAM_BYTES = 1024
+_TEAM_BYTES = 2304
+# One block multiplies by less than this before another could be told to.
+_HELPER_BYTES = 128 * 1024
 
 
 class Stages:
@@ -23,108 +18,105 @@ class Stages:
 
     def __init__(self, device: Gpu, task: Task, stack: Stack, tuning: Tuning) -> None:
         self.device, self.task, self.stack, self.tuning = device, task, stack, tuning
-        self.work = memory.allocate(device, task, tuning)
-        self._product_bytes = _PRODUCT_STAGE_ENTRIES * task.dtype.itemsize
+        self.work = work = memory.allocate(device, task, tuning)
+        self._matrices = (work.records, work.h, task.n, tuning.padded)
+        self._scratch = (work.scratch, work.scratch.shape[1])
         sides = ((stack.left, 1), (stack.right, 0))
-        self._sides = [
-            (self.work.records, vectors, task.n, left)
-            for vectors, left in sides
-            if vectors is not None
-        ]
+        self._sides = [side for side in sides if side[0] is not None]
 
     def balance(self, *, equalize: bool, only_harmed: bool) -> None:
-        task, work, threads = self.task, self.work, self.tuning.panel_threads
+        task, work, threads = self.task, self.work, self.tuning.panels.panel_threads
         kernel = self.device.kernel("general_balance", "balance_input", task.dtype, THREADS=threads)
         kernel(
             task.batch,
             threads,
-            *(work.records, self.stack.a, work.h, work.z, work.orders, task.n),
+            *(*self._matrices, work.z, self.stack.a, work.orders),
             *(int(equalize), int(only_harmed), self.stack.status),
             shared_bytes=_TEAM_BYTES,
         )
 
     def reduce_to_hessenberg(self) -> None:
-        work, tuning, n, batch = self.work, self.tuning, self.task.n, self.task.batch
-        threads, columns = tuning.panel_threads, tuning.panel_columns
-        reduce_panel, multiply_column, update_rows, update_columns = (
-            self.device.kernel("general_hessenberg", entry, self.task.dtype, THREADS=threads)
-            for entry in ("reduce_panel", "multiply_panel_column", "update_rows", "update_columns")
+        (_, dtype, n, batch), panels, z = self.task, self.tuning.panels, self.work.z
+        reduce_panel = self.device.kernel(
+            "general_panel",
+            "reduce_panel",
+            dtype,
+            cooperative=False,
+            THREADS=panels.panel_threads,
+            RESIDENT_BLOCKS=panels.panel_blocks,
+            ROW_LANES=panels.row_lanes,
         )
-        matrices = (work.records, work.h, work.scratch, work.scratch.shape[1], n)
-        for first in range(0, n - 2, columns):
-            width, below = min(columns, n - 2 - first), n - 1 - first
-            panel = (*matrices, columns, first, width)
-            last_step = -1
-            if below > tuning.most_rows_alone:
-                grid = (batch, blocks_for(below, _TRAILING_ROWS_PER_BLOCK))
-                for step in range(width):
-                    reduce_panel(batch, threads, *panel, step, shared_bytes=_TEAM_BYTES)
-                    multiply_column(grid, _PRODUCT_THREADS, *panel, step)
-                last_step = width
-            reduce_panel(batch, threads, *panel, last_step, shared_bytes=_TEAM_BYTES)
-
-            row_counts = (below, first + 1, 0 if work.z is None else n)
-            grid = (batch, sum(blocks_for(rows, _TILE_ROWS) for rows in row_counts))
-            update_rows(grid, _PRODUCT_THREADS, *panel, work.z, shared_bytes=self._product_bytes)
-            grid = (batch, blocks_for(n - first - width, _TILE_ROWS))
-            update_columns(grid, _PRODUCT_THREADS, *panel, shared_bytes=self._product_bytes)
+        for first in range(0, n - 2, panels.columns):
+            panel = (*self._matrices, *self._scratch, panels.columns, first)
+            shares = (n - first) ** 2 * dtype.itemsize // _HELPER_BYTES
+            crew = min(panels.panel_crew, shares) if shares >= 4 else 1
+            reduce_panel((batch, crew), panels.panel_threads, *panel, shared_bytes=_TEAM_BYTES)
+            lines = (max(2, n - first - panels.columns), first, 0 if z is None else n)
+            strips = sum(blocks_for(count, TILE) for count in lines)
+            self._on_tiles("general_reflect", "reflect_strips", (strips,), *panel, z)
 
     def reduce_to_schur(self) -> None:
-        task, work, chain = self.task, self.work, self.tuning.chain
-        shared_bytes, staged_times = chain.shared_bytes(task.dtype), chain.staged_times(task.dtype)
-        defines = {name.upper(): value for name, value in chain._asdict().items()} | {
-            "STAGED_TIMES": staged_times,
-            "SHARED_BYTES": shared_bytes,
-            "CATCH_UP_THREADS": CATCH_UP_THREADS,
-        }
-        iterate, catch_up = (
-            self.device.kernel("general_schur", entry, task.dtype, cooperative=False, **defines)
-            for entry in ("iterate_to_schur", "catch_up_lines")
+        (_, dtype, _, batch), work, chain = self.task, self.work, self.tuning.chain
+        shared_bytes = chain.shared_bytes(dtype)
+        kernel = self.device.kernel(
+            "general_schur",
+            "iterate_to_schur",
+            dtype,
+            cooperative=False,
+            **{name.upper(): value for name, value in chain._asdict().items()},
+            WINDOW_STRIDE=chain.window_stride(dtype),
+            HAS_HELPERS=self.tuning.crew > 1,
+            SHARED_BYTES=shared_bytes,
+            JOB_BYTES=chain.job_bytes(dtype),
         )
-        matrices = (work.records, work.h, work.z, work.scratch, work.scratch.shape[1], task.n)
-        lines = (task.batch, blocks_for(task.n * (1 if work.z is None else 2), CATCH_UP_THREADS))
-        catch_up_bytes = max(
-            chain.log_bytes(task.dtype, staged_times),
-            chain.deflation_order**2 * task.dtype.itemsize,
+        kernel(
+            (batch, self.tuning.crew),
+            chain.threads,
+            *(*self._matrices, work.z, *self._scratch),
+            *(work.scaled_values, self.stack.values, self.stack.status),
+            shared_bytes=shared_bytes,
         )
-
-        def launch(*results: Array | None) -> None:
-            arguments = (*matrices, work.scaled_values, *results)
-            iterate(task.batch, chain.threads, *arguments, shared_bytes=shared_bytes)
-
-        for _ in range(self.tuning.spread_iterations):
-            launch(None, None)
-            catch_up(lines, CATCH_UP_THREADS, *matrices, shared_bytes=catch_up_bytes)
-        launch(self.stack.values, self.stack.status)
 
     def find_vectors(self) -> None:
-        work, n, batch = self.work, self.task.n, self.task.batch
-        columns = (batch, blocks_for(n, _VECTOR_THREADS))
-        tiles = (batch, blocks_for(n, _TILE_ROWS), blocks_for(n, _TILE_COLUMNS))
+        work, n = self.work, self.task.n
+        tiles = blocks_for(n, TILE)
+        groups = tiles if self.task.dtype.kind == "c" else blocks_for(n - 1, TILE - 1)
         for side in self._sides:
-            self._vector_kernel("substitute")(
-                columns, _VECTOR_THREADS, *side, work.h, work.scaled_values
-            )
+            self._on_vectors("substitute", (groups,), *side, work.scaled_values)
         # The Schur form has served both sides, so its memory takes the products.
         for side in self._sides:
-            self._vector_kernel("multiply_by_basis")(
-                tiles, _PRODUCT_THREADS, *side, work.z, work.h, shared_bytes=self._product_bytes
-            )
-            self._vector_kernel("normalize_vectors")(
-                columns, _VECTOR_THREADS, *side, work.h, work.scaled_values, work.orders
-            )
+            self._on_vectors("multiply_by_basis", (tiles, tiles), *side, work.z)
+            self._on_vectors("normalize_vectors", (tiles,), *side, work.scaled_values, work.orders)
 
     def check_residuals(self) -> None:
-        columns = (self.task.batch, blocks_for(self.task.n, _VECTOR_THREADS))
+        groups = blocks_for(self.task.n, TILE if self.task.dtype.kind == "c" else TILE // 2)
         for side in self._sides:
-            self._vector_kernel("check_residual")(
-                columns,
-                _VECTOR_THREADS,
-                *(*side, self.stack.a, self.stack.values),
-                shared_bytes=_TEAM_BYTES,
-            )
+            self._on_vectors("check_residual", (groups,), *side, self.stack.a, self.stack.values)
 
-    def _vector_kernel(self, entry: str) -> Kernel:
-        return self.device.kernel(
-            "general_vectors", entry, self.task.dtype, THREADS=_VECTOR_THREADS
+    def _on_vectors(self, entry: str, grid: tuple[int, ...], *arguments: Array | int) -> None:
+        self._on_tiles("general_vectors", entry, grid, *self._matrices, *arguments)
+
+    def _on_tiles(
+        self, file: str, entry: str, grid: tuple[int, ...], *arguments: Array | int | None
+    ) -> None:
+        """Launch a kernel that gives each block a `TileStage`, on `grid` for every matrix."""
+        dtype = self.task.dtype
+        depth = self.tuning.depth if file == "general_reflect" else 8
+        shared_bytes = (4 * depth + TILE + 1) * TILE * dtype.itemsize + 8 * depth * PACK_BYTES
+        kernel = self.device.kernel(
+            file,
+            entry,
+            dtype,
+            WARPS_DOWN=1,
+            WARPS_ACROSS=1,
+            LANE_ROWS=4,
+            DEPTH=depth,
+            RESIDENT_BLOCKS=self.tuning.tile_blocks,
+            SHARED_BYTES=shared_bytes,
+        )
+        kernel(
+            (self.task.batch, *grid),
+            TILE,
+            *arguments,
+            shared_bytes=0 if entry == "normalize_vectors" else shared_bytes,
         )

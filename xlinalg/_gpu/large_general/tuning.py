@@ -8,68 +8,105 @@ from typing import NamedTuple
 from xlinalg._gpu.device import DeviceFacts, blocks_for
 from xlinalg._problem import DType
 
-CATCH_UP_THREADS = 128
+PACK_BYTES = 16
+TILE = 32
+
+
+class Panels(NamedTuple):
+    """The Hessenberg reduction's panel kernel."""
+
+    panel_threads: int
+    panel_blocks: int
+    """How many blocks the registers must let a multiprocessor hold."""
+    row_lanes: int
+    columns: int
+    panel_crew: int
+    """The most blocks for one matrix."""
 
 
 class Chain(NamedTuple):
-    """The constants for which the multishift QR kernels are compiled."""
+    """The constants for which the QR kernel is compiled. Its headers explain them."""
 
     threads: int
-    blocks: int
-    """How many blocks the registers must let a multiprocessor hold."""
+    resident_blocks: int
     bulges: int
-    replay_bulges: int
-    window_times: int
+    lane_bulges: int
+    window_steps: int
+    steps_ahead: int
+    eager_lines: int
     deflation_order: int
+    fewest_bulges: int
+    shift_tolerance: int
 
-    def log_bytes(self, dtype: DType, times: int) -> int:
-        return times * self.bulges * 16 * blocks_for(3 * dtype.itemsize, 16)
+    @property
+    def window_order(self) -> int:
+        return self.window_steps + 3 * self.bulges + 4
 
-    def stage_bytes(self, dtype: DType) -> int:
-        """The size of the largest stage in shared memory."""
-        window = self.window_times + 3 * self.bulges + 1
-        sweep = window * (window | 1) * dtype.itemsize + self.log_bytes(dtype, self.window_times)
-        bordered = self.deflation_order + 1
-        deflation = 2 * bordered * (bordered | 1) * dtype.itemsize + 16 * bordered
-        return 16 * blocks_for(max(sweep, deflation), 16)
+    def window_stride(self, dtype: DType) -> int:
+        """Odd, and such that the bulges which share a warp meet in no bank."""
+        width = self.threads // self.bulges
+        period = 2 * width if width * dtype.itemsize < 128 else 2
+        return (
+            self.window_order + (period // 2 - 1 - self.window_order) % period
+            if period > 2
+            else self.window_order | 1
+        )
+
+    def transformation_bytes(self, dtype: DType) -> int:
+        reflector = PACK_BYTES * blocks_for(3 * dtype.itemsize, PACK_BYTES)
+        log = self.window_steps * self.bulges * reflector
+        return max(log, self.deflation_order**2 * dtype.itemsize)
+
+    def job_bytes(self, dtype: DType) -> int:
+        return 2 * PACK_BYTES + self.transformation_bytes(dtype)
 
     def shared_bytes(self, dtype: DType) -> int:
-        return self.stage_bytes(dtype) + 32 * self.bulges + 16 + self.threads // 2
-
-    def staged_times(self, dtype: DType) -> int:
-        """How much of a sweep's log the stage can hold, as far as more would gain anything."""
-        return min(128, self.stage_bytes(dtype) // self.log_bytes(dtype, 4) * 4)
+        """The size of `IterationStage`, or a little more."""
+        sweep = self.window_order * self.window_stride(dtype)
+        deflation = 2 * self.deflation_order * (self.deflation_order + 3)
+        entries = max(sweep, deflation) + 4 * self.bulges
+        return self.transformation_bytes(dtype) + entries * dtype.itemsize + self.threads // 2 + 32
 
 
 class Tuning(NamedTuple):
-    panel_threads: int
-    panel_columns: int
-    most_rows_alone: int
-    """A column's product with a larger trailing matrix is a launch of many blocks."""
+    padded: int
+    """The order to which H and Z are padded."""
+    panels: Panels
     chain: Chain
-    spread_iterations: int
-    """The QR iterations whose distant updates are a launch of many blocks."""
+    crew: int
+    """The blocks for one matrix's QR iteration."""
+    depth: int
+    tile_blocks: int
 
 
-_CHAINS = (
-    (96, Chain(64, 8, 4, 4, 16, 12)),
-    (192, Chain(128, 4, 4, 4, 20, 12)),
-    (384, Chain(256, 2, 8, 4, 24, 16)),
-    (768, Chain(256, 1, 8, 8, 24, 24)),
-)
-_LONGEST_CHAIN = Chain(512, 1, 16, 4, 32, 32)
+def _chain(dtype: DType, n: int) -> Chain:
+    ahead = 64 // dtype.itemsize if dtype.char != "f" else 8
+    if n <= 96:
+        return Chain(32, 16, 4, 4, 16, ahead, 2, 8, 3, 1000)
+    if n <= 192:
+        return Chain(128, 4, 4, 4, 16, ahead, 1, 12, 3, 1000)
+    if n <= 768:
+        return Chain(256, 2, 8, 4, 32, ahead, 2, 16, 5, 1000)
+    return Chain(256, 2 if dtype.itemsize < 16 else 1, 16, 4, 32, ahead, 3, 32, 9, 1000)
 
 
 @functools.lru_cache(maxsize=1024)
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
-    chain = next((chain for order, chain in _CHAINS if n <= order), _LONGEST_CHAIN)
+    chain = _chain(dtype, n)
     if chain.shared_bytes(dtype) > facts.shared_bytes:
-        chain = _CHAINS[-1][1]
-    is_short = 2 * batch <= facts.processors
-    return Tuning(
-        panel_threads=64 if n <= 96 else 256 if n <= 192 else 512,
-        panel_columns=16 if n <= 256 else 32,
-        most_rows_alone=512 if 4 * batch <= facts.processors else n,
-        chain=chain,
-        spread_iterations=n // chain.bulges if is_short and n > 384 else 0,
+        chain = _chain(dtype, 768)._replace(window_steps=16)
+    chain = chain._replace(threads=max(chain.threads, facts.lanes))
+    room = max(1, facts.processors // batch)
+    threads = 64 if n <= 64 else 128 if n <= 128 else 256 if n <= 256 else 512
+    line_bytes = n * dtype.itemsize
+    panels = Panels(
+        panel_threads=threads,
+        panel_blocks=max(1, (1024 if dtype.char == "f" else 512) // threads),
+        row_lanes=8 if line_bytes <= 1024 else 16 if line_bytes <= 2048 else 32,
+        columns=8 if n <= 40 else 16 if n <= 128 else 32,
+        panel_crew=room,
     )
+    crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
+    if n <= 192 or crew < 3:
+        crew = 1
+    return Tuning(4 * blocks_for(n, 4), panels, chain, crew, 8, 8 if dtype.itemsize == 16 else 12)

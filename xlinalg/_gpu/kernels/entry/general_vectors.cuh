@@ -1,30 +1,25 @@
 // The launches that turn a Schur form T and its basis Z into the input's eigenvectors.
 //
-// blockIdx.x is the matrix, and blockIdx.y a group of THREADS columns unless said otherwise.
-// Left vectors are the conjugated right ones of T mirrored in its antidiagonal; until they are
-// normalized they stay in the mirrored order. `vectors` is the result, and until then scratch.
-#include "core/team.cuh"
-#include "large_general/product.cuh"
+// A block has kTile threads, and blockIdx.y counts groups of columns. Left vectors are the
+// conjugated right ones of T mirrored in its antidiagonal; until they are normalized they stay in
+// the mirrored order. `vectors` is the result, and until then holds the vectors of T.
 #include "large_general/substitution.cuh"
 
-static_assert(THREADS % kTileColumns == 0);
-
-#define VECTOR_PARAMETERS Record *records, Value *vectors, int n, int left
+#define VECTOR_PARAMETERS Record *records, Scalar *hs, int n, int padded, Value *vectors, int left
 
 XL_INLINE Matrix<Scalar> schur_vectors(Value* vectors, int n) {
-  return {reinterpret_cast<Scalar*>(own(vectors, 1LL * n * n)), n};
+  return {reinterpret_cast<Scalar*>(own(vectors, n * n)), n};
 }
 
-// This thread's vector. A conjugate pair goes to the thread of its first column.
+// A thread's vector. A conjugate pair goes to the thread of its first column.
 struct OwnColumn {
-  int k, mirrored;
+  int k;  // its place in the result
   Value eigenvalue;
   bool paired, exists;
 
-  XL_INLINE OwnColumn(const Value* eigenvalues, int n, bool left) {
-    mirrored = blockIdx.y * THREADS + threadIdx.x;
+  XL_INLINE OwnColumn(const Value* eigenvalues, int n, bool left, int mirrored, int end) {
     k = left ? n - 1 - mirrored : mirrored;
-    exists = mirrored < n;
+    exists = mirrored < end;
     eigenvalue = exists ? eigenvalues[k] : Value(0);
     paired = !kIsComplex<Scalar> && eigenvalue.im != 0;
     if (paired && (eigenvalue.im > 0) == left) exists = false;
@@ -33,42 +28,46 @@ struct OwnColumn {
 };
 
 // Writes the vectors of T, as far down as `multiply_by_basis` reads them.
-XL_KERNEL(THREADS) substitute(VECTOR_PARAMETERS, const Scalar* ts, const Value* scaled_values) {
-  if (!records[blockIdx.x].is_wanted) return;
-  const OwnColumn column(own(scaled_values, n), n, left);
-  if (!column.exists) return;
-  Matrix<const Scalar> t{own(ts, 1LL * n * n), n};
+XL_KERNEL(kTile, RESIDENT_BLOCKS) substitute(VECTOR_PARAMETERS, const Value* scaled_values) {
+  if (!records[blockIdx.x].is_solved) return;
+  Matrix<const Scalar> t{own(hs, padded * padded), padded};
   if (left) t = t.antitransposed(n);
-  const PackedVector x{schur_vectors(vectors, n).from(0, column.mirrored), column.paired};
-  int rows = smaller<int>(n, (blockIdx.y + 1) * THREADS);
-  if (!kIsComplex<Scalar> && rows < n && !is_zero(t(rows, rows - 1))) ++rows;
-  // A pair's second column may belong to the next tile.
-  const int last_tile = (column.mirrored + column.paired) / kTileColumns;
-  for (int i = rows; i < smaller(n, (last_tile + 1) * kTileColumns + 1); ++i) x.set(i, Real(0));
-  Substitution(t, x, column.mirrored, column.eigenvalue).solve(rows);
+  // A real group leaves room for the pair that would straddle its edge.
+  const auto edge = [&](int group) {
+    const int column = group == 0 ? 0 : kTile + (group - 1) * (kTile - !kIsComplex<Scalar>);
+    return column < n ? column - continues_block(t, column) : n;
+  };
+  const int group = gridDim.y - 1 - blockIdx.y;  // The longest start first.
+  const int first = edge(group), end = edge(group + 1), mirrored = first + threadIdx.x;
+  const Matrix<Scalar> x = schur_vectors(vectors, n);
+  if (mirrored < end)
+    for (int i = end; i < smaller(n, round_down(mirrored, kTile) + kTile + 1); ++i) x(i, mirrored) = 0;
+  const OwnColumn column(own(scaled_values, n), n, left, mirrored, end);
+  solve_columns(*shared_memory<TileStage>(), t, x, first, end, column.exists, column.eigenvalue);
 }
 
-// products = Z times the vectors of T. blockIdx.y and blockIdx.z count the tiles down and across.
-XL_KERNEL(kProductThreads) multiply_by_basis(VECTOR_PARAMETERS, const Scalar* zs, Scalar* products) {
-  if (!records[blockIdx.x].is_wanted) return;
-  const int row = blockIdx.y * kTileRows, column = blockIdx.z * kTileColumns;
-  Matrix<const Scalar> z{own(zs, 1LL * n * n), 1, n};
+// Multiplies Z by the vectors of T, into the memory of T. blockIdx.z counts the tiles of rows.
+XL_KERNEL(kTile, RESIDENT_BLOCKS) multiply_by_basis(VECTOR_PARAMETERS, const Scalar* zs) {
+  if (!records[blockIdx.x].is_solved) return;
+  const int row = blockIdx.z * kTile, column = blockIdx.y * kTile;
+  Matrix<const Scalar> z{own(zs, padded * padded), 1, padded};
   if (left) z = z.with_columns_reversed(n);
-  const int depth = smaller(n, column + kTileColumns + !kIsComplex<Scalar>);
-  multiply_tile(*shared_memory<ProductStage>(),
-                Matrix<Scalar>{own(products, 1LL * n * n), n}.from(row, column), Outcome::assign,
-                z.from(row, 0), read_only(schur_vectors(vectors, n).from(0, column)),
-                left ? Factor::conjugated : Factor::plain, {n - row, n - column, depth});
+  const int depth = smaller(n, column + kTile + !kIsComplex<Scalar>);
+  multiply_operands<Scalar>(
+      Factor<false>{z.from(row, 0).transposed(), depth, n - row},
+      Factor<false>{read_only(schur_vectors(vectors, n).from(0, column)), depth, n - column, bool(left)}, depth,
+      Result<Scalar>{own(hs, padded * padded) + row * padded + column, padded, n - row, n - column});
 }
 
 // Undoes the balancing, and gives each vector unit norm and a real largest entry.
-XL_KERNEL(THREADS) normalize_vectors(VECTOR_PARAMETERS, Scalar* products, const Value* scaled_values,
-                                     const int* orders) {
-  if (!records[blockIdx.x].is_wanted) return;
-  const OwnColumn column(own(scaled_values, n), n, left);
+XL_KERNEL(kTile) normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orders) {
+  constexpr int kRowsAtOnce = 8;
+  if (!records[blockIdx.x].is_solved) return;
+  const int mirrored = blockIdx.y * kTile + threadIdx.x;
+  const OwnColumn column(own(scaled_values, n), n, left, mirrored, n);
   if (!column.exists) return;
   const int *const origin = own(orders, 2 * n), *const exponents = origin + n;
-  const PackedVector product{{own(products, 1LL * n * n) + column.mirrored, n}, column.paired};
+  const PackedVector product{{own(hs, padded * padded) + mirrored, padded}, column.paired};
   const auto entry = [&](int i) {
     const Value y = product[i] * power_of_two<Real>(left ? -exponents[i] : exponents[i]);
     return left && column.paired ? conj(y) : y;  // The product could not conjugate a packed pair.
@@ -78,7 +77,7 @@ XL_KERNEL(THREADS) normalize_vectors(VECTOR_PARAMETERS, Scalar* products, const 
   for (int i = 0; i < n; ++i) normalizer.add(i, entry(i));
   const Value factor = normalizer.factor();
 
-  const Matrix<Value> result{own(vectors, 1LL * n * n), n};
+  const Matrix<Value> result{own(vectors, n * n), n};
   for (int first = 0; first < n; first += kRowsAtOnce) {
     Value entries[kRowsAtOnce];
     int rows[kRowsAtOnce];
@@ -97,32 +96,29 @@ XL_KERNEL(THREADS) normalize_vectors(VECTOR_PARAMETERS, Scalar* products, const 
 }
 
 // Marks a matrix that balancing scaled unevenly as harmed if its residual passes 10 n eps |A|.
-XL_KERNEL(THREADS) check_residual(VECTOR_PARAMETERS, const Scalar* inputs, const Value* values) {
+// A real A multiplies the vectors' real and imaginary parts, so a group then has half as many.
+XL_KERNEL(kTile, RESIDENT_BLOCKS) check_residual(VECTOR_PARAMETERS, const Scalar* inputs, const Value* values) {
+  constexpr int kParts = sizeof(Value) / sizeof(Scalar), kVectors = kTile / kParts;
   Record& record = records[blockIdx.x];
-  if (!record.is_wanted || !record.is_scaled) return;
-  const Block<THREADS> team{shared_memory<Scalar>()};
-  Matrix<const Scalar> a{own(inputs, 1LL * n * n), n};
-  if (left) a = a.transposed();
-  Real bound = 0;
-  XL_SHARE_OUT(j, team, 0, n) {
-    Real column_norm = 0;
-    for (int i = 0; i < n; ++i) column_norm += max_part(a(i, j));
-    bound = larger(bound, 10 * n * Limits<Real>::eps * column_norm);
-  }
-  bound = team.max(bound);
+  if (!record.is_solved || record.norms[left] == 0) return;
+  TileStage& stage = *shared_memory<TileStage>();
+  const Matrix<const Scalar> a{own(inputs, n * n), n};
+  const Matrix<Value> v{own(vectors, n * n), n};
+  const int first = blockIdx.y * kVectors, k = first + threadIdx.x;
+  const Matrix<const Scalar> parts{reinterpret_cast<Scalar*>(&v(0, first)), kParts * n};
+  const bool has_vector = threadIdx.x < kVectors && k < n;
+  const Value value = has_vector ? own(values, n)[k] : Value(0);
+  const PackedVector product{stage.tile().from(0, kParts * threadIdx.x), true};
 
-  const int k = blockIdx.y * THREADS + threadIdx.x;
-  if (k >= n) return;
-  const Matrix<Value> v{own(vectors, 1LL * n * n), n};
-  const auto entry = [&](int i) { return left ? conj(v(i, k)) : v(i, k); };
   Real residual = 0;
-  for (int first = 0; first < n; first += kRowsAtOnce) {
-    Value sums[kRowsAtOnce] = {};
-    multiply_rows(sums, a, first, n - first, 0, n, entry);
-#pragma unroll
-    for (int r = 0; r < kRowsAtOnce; ++r)
-      if (first + r < n) residual += abs1(sums[r] - own(values, n)[k] * entry(first + r));
+  for (int row = 0; row < n; row += kTile) {
+    stage.multiply(Factor<true>{(left ? a : a.transposed()).from(0, row), n, n - row, bool(left)},
+                   Factor<false>{parts, n, kParts * (n - first)});
+    if (has_vector)
+#pragma unroll 4
+      for (int i = row; i < smaller(n, row + kTile); ++i)
+        residual += abs1(product[i - row] - (left ? conj(value) : value) * v(i, k));
   }
   // An overflow counts as harm, which costs time but never accuracy.
-  if (!(residual <= bound && is_finite(bound))) record.is_harmed = 1;
+  if (!(residual <= 10.0 * n * Limits<Real>::eps * record.norms[left] && is_finite(record.norms[left]))) record.is_harmed = 1;
 }

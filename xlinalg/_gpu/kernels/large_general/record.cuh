@@ -1,30 +1,34 @@
-// What the launches that solve one matrix tell each other. memory.py knows its size.
+// What the launches that solve one matrix share.
+//
+// blockIdx.x is always the matrix. Its H (row-major) and Z (column-major) are padded with zeros to
+// the order `padded`, a multiple of four, so that every line starts on a 16-byte boundary.
 #pragma once
-#include "core/scalar.cuh"
+#include "large_general/helpers.cuh"
 
 using Value = Complex<Real>;
 
-// A chain of `bulges` double-shift bulges that runs from row lo to row hi. None if `bulges` is 0.
-struct Sweep {
-  int lo, hi, bulges;
-};
-
 struct Record {
-  int is_wanted;  // Every launch skips the matrices for which this is 0.
+  int is_wanted;  // Whether H is to be reduced. Launches skip the other matrices.
+  int is_solved;  // Whether it then reached Schur form.
+  int is_harmed;  // Whether balancing has left too large a residual.
   int exponent;   // H is the input times 2^exponent.
-  int is_scaled;  // Whether balancing scaled the rows unevenly.
-  int is_harmed;  // Whether that left too large a residual.
-
-  int unconverged;  // The rows of H from here on are in Schur form.
-  int stalls;       // Iterations since the last deflation.
-  // What the last iteration owes to the lines outside its active block, which starts at sweep.lo.
-  int window_first, window_size;
-  Sweep sweep;
+  // The input's norms by columns and by rows, if balancing scaled it unevenly. Otherwise zero.
+  double norms[2];
+  Roster roster;
 };
-static_assert(sizeof(Record) == 11 * sizeof(int));
+static_assert(sizeof(Record) == 48, "memory.py must agree");
 
-// This block's matrix in a stack with `stride` entries from one to the next. Null stays null.
+// This block's part of a stack with `stride` entries from one matrix to the next. Null stays null.
 template <class T>
-XL_INLINE T* own(T* stack, long long stride) {
-  return stack ? stack + blockIdx.x * stride : nullptr;
+XL_INLINE T* own(T* stack, int stride) {
+  return stack ? stack + 1LL * blockIdx.x * stride : nullptr;
+}
+
+XL_INLINE int round_down(int index, int unit) { return index / unit * unit; }
+
+// A value that is known to be real where the input is.
+template <class T = Scalar>
+XL_INLINE T as_scalar(Value value) {
+  if constexpr (kIsComplex<T>) return value;
+  else return value.re;
 }

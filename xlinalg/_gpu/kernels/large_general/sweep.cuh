@@ -1,136 +1,140 @@
-// One multishift QR sweep: a chain of 3 x 3 bulges, chased through windows in shared memory.
+// One multishift QR sweep: a chain of bulges, chased through windows in shared memory.
 // After Braman, Byers and Mathias (2002), part I; LAPACK's xLAQR5.
 //
-// In: the row-major Hessenberg matrix h, an unreduced block of at least three rows, and two shifts
-// for each bulge, which for a real matrix are both real or conjugate.
-// Out: the windows and the block's columns right of them are swept. The rows above each window, and
-// the lines outside the block, are left for `catch_up` to bring up to date from `log`.
-// A block takes part, with a team of lanes for each bulge.
+// In: an unreduced block of H with at least three rows and exact zeros beside both its corners, and
+// a pair of shifts for each bulge. Out: H and Z, once the helpers have finished.
+// The leading block takes part, with a team of lanes for each bulge.
+//
+// Defines: WINDOW_STRIDE; EAGER_LINES, the rows and columns that a lane takes without a branch.
 #pragma once
-#include "general/bulge.cuh"
-#include "large_general/bulge_log.cuh"
+#include "general/balance.cuh"
+#include "large_general/delegation.cuh"
+
+// The chain, its steps, and the column left of its last bulge, with the corner kept aligned.
+constexpr int kWindowOrder = kWindowSteps + 3 * kBulges + 4;
+static_assert(WINDOW_STRIDE >= kWindowOrder);
 
 struct SweepStage {
-  ChainReflector log[kWindowTimes * kBulges];
-  Scalar window[kWindowOrder * (kWindowOrder | 1)];
+  Scalar window[kWindowOrder * WINDOW_STRIDE];
 };
 
-// A multiple of the first column of (H - first shift) (H - second shift). LAPACK's xLAQR1.
-// Unlike the small solver's, a complex bulge carries two shifts too, which saves half the steps.
-XL_INLINE void start_bulge(Matrix<Scalar> h, Shifts<Real> shifts, Scalar (&x)[3]) {
-  const Complex<Real> near = h(0, 0) - shifts.first, far = h(0, 0) - shifts.second;
-  const Real scale = power_of_two<Real>(scaling_exponent(abs1(far) + abs1(h(1, 0))));
-  const Scalar below = h(1, 0) * scale;
-  const Complex<Real> head = near * (far * scale) + h(0, 1) * below;
-  const Complex<Real> next = below * (near + (h(1, 1) - shifts.second));
-#if XL_COMPLEX
-  x[0] = head, x[1] = next;
-#else
-  x[0] = head.re, x[1] = next.re;
-#endif
-  x[2] = below * h(2, 1);
+struct Chain {
+  const ShiftPair* shifts;
+  int bulges;
+};
+
+XL_INLINE void sync_block() {
+  if constexpr (THREADS == kLanes) Warp().sync();
+  else __syncthreads();
 }
 
-// The reflector that maps x to (beta, 0, 0); x[0] becomes beta.
-XL_INLINE ChainReflector reflect_bulge(Scalar (&x)[3]) {
-  Real unscale = 1, tail_squares = abs2(x[1]) + abs2(x[2]);
-  if (tail_squares < kSafeSquare<Real>) {
-    // However small a bulge has become, it still carries its shifts.
-    const int exponent = scaling_exponent(abs1(x[0]) + abs1(x[1]) + abs1(x[2]));
-    for (Scalar& entry : x) entry = entry * power_of_two<Real>(exponent);
-    unscale = power_of_two<Real>(-exponent);
-    tail_squares = larger(abs2(x[1]) + abs2(x[2]), Limits<Real>::tiny);
-  }
-  const Reflector<Scalar> reflector = make_reflector(x[0], tail_squares);
-  x[0] = reflector.beta * unscale;
-  return {reflector.tau, x[1] * reflector.tail_scale, x[2] * reflector.tail_scale};
-}
-
-// Moves every bulge down by `times` rows. The first is at row `leader` of the window, and the
-// block's rows are lo .. hi in the window's numbering.
-template <int Threads>
-XL_INLINE void chase_in_window(Matrix<Scalar> w, int order, Sweep sweep, int leader, int times,
-                               const Shifts<Real>* shifts, ChainReflector* log) {
-  constexpr int kWidth = smaller(Threads / kBulges, kLanes);
+// Takes the chain through the steps `fronts`. Rows are counted from the window's corner.
+XL_INLINE void chase(Matrix<Scalar> w, int order, Span block, Range fronts, Chain chain,
+                     ChainReflector* log) {
+  constexpr int kWidth = THREADS / kBulges, kEager = EAGER_LINES;
   const Lanes<kWidth, true> lanes;
-  const int bulge = threadIdx.x / kWidth;
-  for (int time = 0; time < times; ++time) {
-    const int p = leader + time - 3 * bulge;
-    const bool moves = bulge < sweep.bulges && p >= sweep.lo && p < sweep.hi;
-    const bool is_full = p + 2 <= sweep.hi;
-    ChainReflector reflector{0, 0, 0};
-    Scalar x[3] = {};
-    if (moves) {
-      if (p == sweep.lo) {
-        start_bulge(w.from(p, p), shifts[bulge], x);
-      } else {
-        x[0] = w(p, p - 1), x[1] = w(p + 1, p - 1);
-        if (is_full) x[2] = w(p + 2, p - 1);
-      }
-      reflector = reflect_bulge(x);
-    }
+  const int bulge = threadIdx.x / kWidth, stride = w.row_stride;
+  const Range path{block.first, bulge < chain.bulges ? block.last : 0};
+  log += log_slot(bulge);
+#pragma unroll 1
+  for (int front = fronts.first; front < fronts.end; ++front, log += kBulges) {
+    // The bulge reflects lines p .. p + 2. Beyond the block it finds zeros, and leaves them.
+    const int p = front - 3 - 3 * bulge;
+    const bool moves = path.contains(p), starts = p == block.first;
+    const int columns = moves ? order - p - lanes.rank : 0, rows = moves ? p + 4 - lanes.rank : 0;
+    Scalar *const column = &w(p, p + lanes.rank), *const row = &w(p + 3 - lanes.rank, p);
+
+    Triple head = Triple::load(&w(p, p - 1), stride, true, moves & !starts), lines[kEager];
+#pragma unroll
+    for (int l = 0; l < kEager; ++l)
+      lines[l] = Triple::load(column + l * kWidth, stride, true, l * kWidth < columns);
+    if (!moves) head.x = 1;
+    Reflection reflection(head);
+    if (!reflection.holds)
+      reflection = Reflection::of_any(starts ? chain.shifts[bulge].first_column(w.from(p, p)) : head);
+    ChainReflector& reflector = reflection.reflector;
+    if (!moves) reflector.tau = 0;
     lanes.sync();
-    if (moves) {
-      if (p > sweep.lo && lanes.rank < 2 + is_full)
-        w(p + lanes.rank, p - 1) = lanes.rank == 0 ? x[0] : Scalar(0);
+
+#pragma unroll
+    for (int l = 0; l < kEager; ++l)
+      reflector.on_column(lines[l]).store(column + l * kWidth, stride, true, l * kWidth < columns);
+    if constexpr (kEager * kWidth < kWindowOrder - 4)
 #pragma unroll 1
-      XL_SHARE_OUT(j, lanes, p, order) {
-        Scalar a = w(p, j), b = w(p + 1, j), c = is_full ? w(p + 2, j) : Scalar(0);
-        reflector.apply_to_column(a, b, c);
-        w(p, j) = a, w(p + 1, j) = b;
-        if (is_full) w(p + 2, j) = c;
-      }
-    }
-    if (lanes.rank == 0 && bulge < kBulges) log[time * kBulges + bulge] = reflector;
-    __syncthreads();
-    if (moves) {
+      for (int j = kEager * kWidth; j < columns; j += kWidth)
+        reflector.on_column(Triple::load(column + j, stride, true)).store(column + j, stride, true);
+    const Real cleared = settled(lanes.rank == 0 ? reflection.beta : 0);
+    if (moves & !starts & (lanes.rank < 3)) w(p + lanes.rank, p - 1) = cleared;
+    if (lanes.rank == 0) *log = reflector;
+    sync_block();
+
+#pragma unroll
+    for (int l = 0; l < kEager; ++l)
+      lines[l] = Triple::load(row - l * kWidth * stride, 1, true, l * kWidth < rows);
+#pragma unroll
+    for (int l = 0; l < kEager; ++l)
+      reflector.on_row(lines[l]).store(row - l * kWidth * stride, 1, true, l * kWidth < rows);
+    if constexpr (kEager * kWidth < kWindowOrder - 4)
 #pragma unroll 1
-      XL_SHARE_OUT(i, lanes, 0, smaller(p + 4, order)) {
-        Scalar a = w(i, p), b = w(i, p + 1), c = is_full ? w(i, p + 2) : Scalar(0);
-        reflector.apply_to_row(a, b, c);
-        w(i, p) = a, w(i, p + 1) = b;
-        if (is_full) w(i, p + 2) = c;
-      }
-    }
-    __syncthreads();
+      for (int i = kEager * kWidth; i < rows; i += kWidth)
+        reflector.on_row(Triple::load(row - i * stride, 1, true)).store(row - i * stride, 1, true);
+    sync_block();
   }
 }
 
-// Copies a square of at most Order rows, with several loads under way at once.
-template <int Threads, int Order>
-XL_INLINE void copy_square(Matrix<Scalar> to, Matrix<Scalar> from, int order) {
-  constexpr int kAtOnce = 4;
-  for (int first = threadIdx.x; first < order * Order; first += kAtOnce * Threads) {
-    Scalar entries[kAtOnce];
+// Calls visit(s, i, j) for the start of each pack that this thread copies, s counting to N.
+template <int N, class Visit>
+XL_INLINE void for_own_packs(int first, Visit visit) {
+  constexpr int kPack = Pack<Scalar>::kSize, kAcross = kWindowOrder / kPack;
 #pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      const int i = (first + k * Threads) / Order, j = (first + k * Threads) % Order;
-      entries[k] = i < order && j < order ? from(i, j) : Scalar(0);
-    }
-#pragma unroll
-    for (int k = 0; k < kAtOnce; ++k) {
-      const int i = (first + k * Threads) / Order, j = (first + k * Threads) % Order;
-      if (i < order && j < order) to(i, j) = entries[k];
-    }
+  for (int s = 0; s < N; ++s) {
+    const unsigned k = first + s * THREADS + threadIdx.x;
+    visit(s, int(k / kAcross), int(k % kAcross * kPack));
   }
 }
 
-template <int Threads>
-XL_INLINE void run_sweep(const Block<Threads>& team, SweepStage& stage, Matrix<Scalar> h,
-                         Sweep sweep, const Shifts<Real>* shifts, ChainReflector* log) {
-  const Matrix<Scalar> window{stage.window, kWindowOrder | 1};
-  const int total = logged_times(sweep);
-  for (int start = 0; start < total; start += kWindowTimes) {
-    const int end = smaller(start + kWindowTimes, total);
-    const int top = window_top(sweep, start), order = window_bottom(sweep, end) + 1 - top;
-    copy_square<Threads, kWindowOrder>(window, h.from(top, top), order);
-    team.sync();
-    chase_in_window<Threads>(window, order, {sweep.lo - top, sweep.hi - top, sweep.bulges},
-                             sweep.lo + start - top, end - start, shifts, stage.log);
-    copy_square<Threads, kWindowOrder>(h.from(top, top), window, order);
-    XL_SHARE_OUT(k, team, 0, (end - start) * kBulges) log[start * kBulges + k] = stage.log[k];
-    XL_SHARE_OUT(j, team, top + order, sweep.hi + 1)
-      replay({&h(0, j), h.row_stride, true}, sweep, stage.log, start, end);
-    team.sync();
+// Copies between H and the window. Around the window's `order` rows and columns go zeros.
+template <bool kInward>
+XL_INLINE void copy_window(Matrix<Scalar> window, Matrix<Scalar> h, int order) {
+  constexpr int kPack = Pack<Scalar>::kSize, kAcross = kWindowOrder / kPack;
+  constexpr int kAtOnce = smaller(8, ceil_div(kWindowOrder * kAcross, THREADS));
+  const auto may_be_nonzero = [=](int i, int j) { return (i < order) & (j < order) & (i < j + kPack + 3); };
+#pragma unroll 1
+  for (int first = 0; first < smaller(order + 2, kWindowOrder) * kAcross; first += kAtOnce * THREADS) {
+    Pack<Scalar> packs[kAtOnce] = {};
+    for_own_packs<kAtOnce>(first, [&](int s, int i, int j) {
+      if (!may_be_nonzero(i, j)) return;
+      if (kInward) packs[s] = pack_at(&h(i, j));
+      else
+#pragma unroll
+        for (int e = 0; e < kPack; ++e) packs[s].at[e] = window(i, j + e);
+    });
+    for_own_packs<kAtOnce>(first, [&](int s, int i, int j) {
+      if (!kInward && may_be_nonzero(i, j)) pack_at(&h(i, j)) = packs[s];
+      if (kInward && i < kWindowOrder)
+#pragma unroll
+        for (int e = 0; e < kPack; ++e) window(i, j + e) = packs[s].at[e];
+    });
+  }
+}
+
+XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain chain) {
+  const SchurMatrices matrices = workers.matrices;
+  const Matrix<Scalar> window{stage.window, WINDOW_STRIDE};
+  const Range aligned{round_down(block.first, 4), round_up(block.last + 1, 4)};
+  const Range lines = matrices.z ? Range{0, matrices.n} : Range{block.first, block.last + 1};
+  const int last_front = round_up(block.last + 3 * chain.bulges, 4);
+#pragma unroll 1
+  for (int front = round_down(block.first + 3, 4); front < last_front; front += kWindowSteps) {
+    const Range fronts{front, smaller(front + kWindowSteps, last_front)};
+    const int top = larger(aligned.first, front - 3 * kBulges - 4), end = smaller(aligned.end, fronts.end);
+    copy_window<true>(window, matrices.h.from(top, top), end - top);
+    sync_block();
+    chase(window, end - top, {block.first - top, block.last - top}, {front - top, fronts.end - top},
+          chain, workers.transformation.log);
+    copy_window<false>(window, matrices.h.from(top, top), end - top);
+    const Range entries{larger(aligned.first, front - 3 * kBulges), end};
+    workers.start({{lines.first, top}, {end, lines.end}, entries, fronts}, true, kWindowSteps);
+    sync_block();
   }
 }

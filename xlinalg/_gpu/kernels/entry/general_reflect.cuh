@@ -1,0 +1,40 @@
+// The launch that applies a panel's reflectors to the rest: H <- Q^H H Q, and Z <- Z Q.
+//
+// A block takes a strip of kTile lines. blockIdx.y counts those of H's columns right of the panel,
+// then those of H's rows above it, then those of Z's rows.
+#include "large_general/operands.cuh"
+#include "large_general/panel.cuh"
+
+XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
+reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scratch,
+               int scratch_stride, int columns, int first, Scalar* zs) {
+  if (!records[blockIdx.x].is_wanted) return;
+  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns, first);
+  TileStage& stage = *shared_memory<TileStage>();
+  const int width = panel.width, length = n - first, right = first + width;
+  const int columns_end = round_up(n - right, kTile), rows_end = columns_end + round_up(first, kTile);
+  const int place = blockIdx.y * kTile;
+  const bool is_columns = place < columns_end, is_rows = !is_columns && place < rows_end;
+  const int line = is_columns ? right + place : place - (is_rows ? columns_end : rows_end);
+  const int lines = (is_rows ? first : n) - line;
+  const auto part = [&](Matrix<Scalar> factor, int row, bool conjugated = false) {
+    return Factor<false>{read_only(factor.from(row, 0).transposed()), width, n - row, conjugated};
+  };
+  const Factor<true> u{read_only(panel.u.from(first, 0)), length, width, is_columns};
+  const Factor<false> weights{read_only(stage.tile()), width, lines};
+
+  if (is_rows) {
+    stage.multiply(u, Factor<true>{read_only(panel.h.from(line, first).transposed()), length, lines});
+#pragma unroll 1
+    for (int j = first; j < n; j += kTile) subtract_product(panel.h.from(line, j), weights, part(panel.v, j, true));
+    return;
+  }
+  // Z is column-major, so its rows lie as H's columns do.
+  const Matrix<Scalar> strip{(is_columns ? panel.h.data : own(zs, padded * padded)) + line, padded};
+  if (is_columns)
+#pragma unroll 1
+    for (int i = first; i < n; i += kTile) subtract_product(strip.from(i, 0), part(panel.y, i), part(panel.v, line, true));
+  stage.multiply(u, Factor<false>{read_only(strip.from(first, 0)), length, lines});
+#pragma unroll 1
+  for (int i = first; i < n; i += kTile) subtract_product(strip.from(i, 0), part(panel.v, i, !is_columns), weights);
+}
