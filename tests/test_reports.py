@@ -81,6 +81,11 @@ def test_explain_follows_device(gpu):
     assert "FallbackWarning" in words(fallback)
 
 
+def test_explain_of_funmh_is_that_of_its_decomposition(gpu):
+    report = xlinalg.explain(xlinalg.funmh, np.eye(3), np.exp, device="cuda")
+    assert report.route == "small_hermitian"
+
+
 def test_explain_refuses_what_the_call_would():
     with pytest.raises(ValueError, match="needs a GPU array"):
         xlinalg.explain(xlinalg.eigh, np.eye(3), route="small_hermitian")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 
 from xlinalg import _routes
 from xlinalg._adapters import adapter_for
-from xlinalg._api import parse_call
+from xlinalg._api import eigh, parse_call
+from xlinalg._funmh import funmh
 from xlinalg._gpu.device import blocks_for
 from xlinalg._problem import Array, Layout, Problem, Task
 from xlinalg._reports.tables import Report, Table, format_bytes
@@ -31,11 +33,11 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh}
+    function : {eig, eigvals, eigh, eigvalsh, funmh}
         The function that would be called.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
-        its largest chunk.
+        its largest chunk, as this machine would solve it.
     *args, **kwargs
         The call's other arguments. They are checked as the call would check them.
 
@@ -51,7 +53,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     >>> xlinalg.explain(xlinalg.eigh, np.zeros((1000, 3, 3))).route
     'lapack'
     """
-    problem, a, b = parse_call(function, a, *args, **kwargs)
+    problem, a, b = _parse(function, a, *args, **kwargs)
     home, layout = adapter_for(a, b).locate(problem, a, b)
     task = layout.task
     device, link = plans.destination(home, task.problem)
@@ -83,6 +85,14 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     title = f"{function.__name__} of {_matrices(task.batch)} of {task.n} x {task.n} in {task.dtype}"
     routes = [(route.name, reason or f"CHOSEN. {route.summary}") for route, reason in verdicts]
     return Explanation(plan.route.name, Table(title, rows), Table("Routes", routes))
+
+
+def _parse(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Problem, Any, Any]:
+    if function is not funmh:
+        return parse_call(function, *args, **kwargs)
+    given = inspect.signature(funmh).bind(*args, **kwargs).arguments
+    del given["func"]
+    return parse_call(eigh, **given)
 
 
 def _needs_copy(operand: Any, task: Task) -> bool:
