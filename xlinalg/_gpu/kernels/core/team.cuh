@@ -1,7 +1,7 @@
 // Teams: the threads that work on one matrix together. Blocks are one-dimensional.
 //
-// A team offers `rank`, `size`, `sync`, `sum`, `max`, `any` and `broadcast`. Every member must make
-// each call, and all get the same bits back. Only `sync` orders memory accesses.
+// A team offers `rank`, `size`, `sync`, `sum`, `max`, `any`, `first_voter` and `broadcast`. Every
+// member must make each call, and all get the same bits back. Only `sync` orders memory accesses.
 #pragma once
 #include "core/scalar.cuh"
 
@@ -78,6 +78,10 @@ struct Block {
     return across_warps(Warp().max(value), [](T a, T b) { return larger(a, b); });
   }
   XL_INLINE bool any(bool vote) const { return __syncthreads_or(vote); }
+  XL_INLINE int first_voter(bool vote) const {
+    const int after = max(vote ? size - rank : 0);
+    return after ? size - after : -1;
+  }
   template <class T>
   XL_INLINE T broadcast(T value, int source) const {
     T* const slot = static_cast<T*>(scratch);
