@@ -60,7 +60,9 @@ def peers_of(call: str, batch: int, n: int, *, cores: bool = True) -> Iterator[P
     on_streams = vendor_peers.xsyevd_on_streams if hermitian else vendor_peers.xgeev_on_streams
     yield Peer("streams", plain(on_streams, vectors), vendor_peers.STREAMS)
     if cores and n <= LARGEST_ORDER_ON_CORES:
-        least = usable_cores() * max(1, 2**18 // (n + 6) ** 3)
+        # NumPy keeps the GIL for fewer than 500 matrices, and threads take long to wake.
+        each = max(512, 2**23 // (n + 6) ** 3) if n <= 32 else max(1, 2**23 // n**3)
+        least = usable_cores() * each
         yield Peer("cores", functools.partial(_on_cores, call), least)
 
 

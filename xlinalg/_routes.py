@@ -76,7 +76,7 @@ class Route:
 ROUTES = (
     Route(
         "small_hermitian",
-        "Own kernels for n <= 32: Jacobi in registers up to 4, then Householder and QL",
+        "Own kernels for n <= 32: Householder and QL, or Jacobi up to 4 and for short stacks",
         matrices="Hermitian",
         on_gpu=True,
         waits=False,

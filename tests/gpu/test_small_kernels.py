@@ -28,8 +28,28 @@ def test_the_order_of_the_lanes_changes_no_bit(function, dtype, n, rng):
 def test_a_result_depends_on_neither_its_place_nor_its_neighbours(kernels, function, n, rng):
     a = sample(rng, function, n, "float32")
     results = kernels.call(function, a)
-    picks = rng.integers(len(a), size=5 + 2000 // n**2)
+    picks = rng.integers(len(a), size=len(a))
     np.testing.assert_equal(kernels.call(function, a[picks]), tuple(x[picks] for x in results))
+
+
+@pytest.mark.parametrize("is_short", [True, False], ids=["short", "long"])
+def test_hermitian_stacks_of_either_length(kernels, dtype, is_short, rng):
+    """Short stacks go to Jacobi's method, and long ones to Householder and QL."""
+    for n in range(5, 33) if kernels.is_real_gpu else (5, 8, 13, 32):
+        a = sample(rng, xlinalg.eigh, n, dtype)
+        copies = 1 + kernels.device.facts.processors // 4
+        for stack in np.array_split(a, 3) if is_short else [np.tile(a, (copies, 1, 1))]:
+            accuracy.assert_eigh(stack, *kernels.call(xlinalg.eigh, stack))
+            accuracy.assert_eigvalsh(stack, kernels.call(xlinalg.eigvalsh, stack))
+            w, v = kernels.call(xlinalg.eigh, stack, subset_by_index=(1, 3))
+            accuracy.assert_eigh(stack, w, v)
+            accuracy.assert_eigvalsh(stack, w, slice(1, 4))
+
+
+@pytest.mark.parametrize("n", [5, 32])
+def test_the_order_of_the_threads_changes_no_bit_of_a_short_stack(n, rng):
+    a = sample(rng, xlinalg.eigh, n, "complex128")[:6]
+    np.testing.assert_equal(*(targets.emulated(r).call(xlinalg.eigh, a) for r in (False, True)))
 
 
 @pytest.mark.parametrize("n", [3, 8, 32])

@@ -38,7 +38,11 @@ def exporting(kind):
 def test_facts(device):
     facts = device.facts
     assert (facts.platform, facts.architecture) == ("rocm", "gfx942")
-    assert (facts.lanes, facts.shared_bytes, facts.processors) == (64, emulator.CDNA.shared_bytes, 304)
+    assert (facts.lanes, facts.shared_bytes, facts.processors) == (
+        64,
+        emulator.CDNA.shared_bytes,
+        304,
+    )
 
 
 def test_dlpack_tells_the_platform(device):

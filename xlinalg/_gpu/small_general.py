@@ -11,13 +11,11 @@ _LARGEST_ORDER = 32
 # The lanes that solve one matrix, up to each order, for entries of 4, 8 and 16 bytes. Fewer lanes
 # repeat less scalar work, but give a warp more matrices, which soon fill the shared memory.
 _TEAM_SIZES = {
-    4: (1, 1, 1),
-    5: (1, 1, 2),
+    5: (1, 1, 1),
     6: (2, 2, 4),
-    8: (2, 4, 8),
+    8: (4, 8, 8),
     12: (4, 8, 8),
-    16: (8, 16, 16),
-    24: (16, 32, 32),
+    16: (16, 16, 16),
     32: (32, 32, 32),
 }
 

@@ -9,9 +9,12 @@ from xlinalg._gpu.device import Gpu, Kernel, blocks_for
 from xlinalg._problem import DType, Stack, Task
 
 _LARGEST_ORDER = 32
-_LARGEST_JACOBI_ORDER = 4
-_JACOBI_THREADS = 128
+_LARGEST_TINY_ORDER = 4
+_TINY_THREADS = 128
+# Up to so many matrices for each multiprocessor, Jacobi's low latency outweighs its extra work.
+_FEW_PER_PROCESSOR = 2
 _QL_THREADS = 64
+_QL_BLOCKS = 1
 # For each capacity, the rows of the eigenvector matrix that one thread rotates, in single and in
 # double precision. More rows spread the recurrence's cost, until registers limit occupancy.
 _QL_ROWS = {8: (4, 4), 12: (6, 4), 16: (4, 4), 24: (4, 3), 32: (4, 2)}
@@ -26,20 +29,26 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    if task.n <= _LARGEST_JACOBI_ORDER:
+    if task.n <= _LARGEST_TINY_ORDER or _is_few(device, task):
         return 0
     reflectors = task.problem.right * _reflector_entries(task.n) * task.dtype.itemsize
     return task.batch * (reflectors + 2 * task.n * task.real_dtype.itemsize)
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
-    if task.n <= _LARGEST_JACOBI_ORDER:
-        _solve_by_jacobi(device, task, stack)
+    if task.n <= _LARGEST_TINY_ORDER:
+        _solve_tiny(device, task, stack)
+    elif _is_few(device, task):
+        _solve_few(device, task, stack)
     else:
         _solve_by_ql(device, task, stack)
 
 
-def _solve_by_jacobi(device: Gpu, task: Task, stack: Stack) -> None:
+def _is_few(device: Gpu, task: Task) -> bool:
+    return task.batch <= _FEW_PER_PROCESSOR * device.facts.processors
+
+
+def _solve_tiny(device: Gpu, task: Task, stack: Stack) -> None:
     n, count = task.n, task.count
     kernel = device.kernel(
         "tiny_hermitian",
@@ -48,12 +57,12 @@ def _solve_by_jacobi(device: Gpu, task: Task, stack: Stack) -> None:
         N=n,
         COUNT=count,
         VECTORS=task.problem.right,
-        THREADS=_JACOBI_THREADS,
+        THREADS=_TINY_THREADS,
     )
     thread_bytes = (n * n | 1) * task.dtype.itemsize + (count | 1) * stack.values.itemsize
     kernel(
-        blocks_for(task.batch, _JACOBI_THREADS),
-        _JACOBI_THREADS,
+        blocks_for(task.batch, _TINY_THREADS),
+        _TINY_THREADS,
         stack.a,
         task.batch,
         int(task.problem.lower),
@@ -61,8 +70,20 @@ def _solve_by_jacobi(device: Gpu, task: Task, stack: Stack) -> None:
         stack.values,
         stack.right,
         stack.status,
-        shared_bytes=_JACOBI_THREADS * thread_bytes,
+        shared_bytes=_TINY_THREADS * thread_bytes,
     )
+
+
+def _solve_few(device: Gpu, task: Task, stack: Stack) -> None:
+    problem, dtype, n, batch = task
+    a, _, values, _, vectors, status = stack
+    threads, order = (64 if n <= 16 else 256), n + n % 2
+    kernel = device.kernel(
+        "few_hermitian", "few_hermitian", dtype, VECTORS=problem.right, THREADS=threads
+    )
+    arguments = (a, n, int(problem.lower), task.first, task.count, values, vectors, status)
+    shared_bytes = (2 + problem.right) * order * (order + 1) * dtype.itemsize
+    kernel(batch, threads, *arguments, shared_bytes=shared_bytes)
 
 
 class _Stage(NamedTuple):
@@ -72,7 +93,7 @@ class _Stage(NamedTuple):
     shared_bytes: int
 
     def launch(self, batch: int, *arguments: object) -> None:
-        blocks = blocks_for(batch * self.threads_per_matrix, self.threads)
+        blocks = blocks_for(batch, self.threads // self.threads_per_matrix)
         self.kernel(blocks, self.threads, *arguments, shared_bytes=self.shared_bytes)
 
 
@@ -95,6 +116,7 @@ def _stages(device: Gpu, dtype: DType, n: int, vectors: bool) -> tuple[_Stage, _
         THREADS=threads,
         QL_ROWS=rows,
         QL_THREADS=_QL_THREADS,
+        QL_BLOCKS=_QL_BLOCKS,
     )
     team_bytes = threads // team * team_scratch * dtype.itemsize
     sharers = blocks_for(capacity, rows) if vectors else 1

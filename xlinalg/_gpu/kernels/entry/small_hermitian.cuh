@@ -6,6 +6,7 @@
 // tridiagonal's eigenvectors wait in `vectors`, as rows of reals.
 #include "core/status.cuh"
 #include "hermitian/back_transform.cuh"
+#include "hermitian/ordering.cuh"
 #include "hermitian/triangle.cuh"
 #include "hermitian/tridiagonal_ql.cuh"
 #include "hermitian/tridiagonalize.cuh"
@@ -19,8 +20,8 @@ struct Assignment {
   bool spare;
   Scalar* scratch;
 
-  XL_INLINE explicit Assignment(long long batch) {
-    const long long team = (long long)blockIdx.x * (THREADS / TEAM) + threadIdx.x / TEAM;
+  XL_INLINE Assignment(long long batch, long long block) {
+    const long long team = block * (THREADS / TEAM) + threadIdx.x / TEAM;
     matrix = smaller(team, batch - 1);
     spare = team >= batch;
     scratch = shared_memory<Scalar>() + threadIdx.x / TEAM * TEAM_SCRATCH;
@@ -32,7 +33,7 @@ static_assert(TEAM_SCRATCH >= CAPACITY * kPaddedRow && TEAM_SCRATCH % 4 == 0);
 XL_KERNEL(THREADS) reduce(const Scalar* __restrict__ a, long long batch, int n, int lower,
                           Real* tridiagonals, Scalar* reflectors, Status* status) {
   const Team team;
-  const Assignment own(batch);
+  const Assignment own(batch, blockIdx.x);
   const int i = team.rank;
   a += own.matrix * n * n;
 #pragma unroll
@@ -68,10 +69,12 @@ template <int Rows>
 XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int first, int count,
                            Real* values, Scalar* vectors, Status* status) {
   constexpr int kSharers = Rows ? (CAPACITY + Rows - 1) / larger(Rows, 1) : 1;
-  const long long thread = (long long)blockIdx.x * QL_THREADS + threadIdx.x;
-  const long long matrix = thread / kSharers;
-  const int first_row = thread % kSharers;
-  if (matrix >= batch) return;
+  constexpr int kMatrices = QL_THREADS / kSharers;
+  const int first_row = threadIdx.x % kSharers;
+  const long long assigned = (long long)blockIdx.x * kMatrices + threadIdx.x / kSharers;
+  // Spare threads repeat a matrix, to reach the barrier, and write nothing.
+  const bool spare = assigned >= batch || threadIdx.x >= kMatrices * kSharers;
+  const long long matrix = smaller(assigned, batch - 1);
   tridiagonals += matrix * 2 * n;
   const Tridiagonal<Real> t{{shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
 #pragma unroll 8
@@ -86,20 +89,21 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
 #pragma unroll
     for (int r = 0; r < Rows; ++r) rotation.apply(z[r][i + 1], z[r][i]);
   });
-  if (!converged) status[matrix] = kNotConverged;
+  if (!converged && !spare) status[matrix] = kNotConverged;
 
-  // The places go where e was, so that only the stores below need unrolling.
-  for (int j = 0; j < n; ++j) {
-    const int place = t.place_of(j) - first;
-    const bool wanted = place >= 0 && place < count;
-    if (wanted && first_row == 0) values[matrix * count + place] = t.d(j) * unscale;
+  // Each sharer finds some of the places, and leaves them where its e was.
+  for (int j = first_row; j < n; j += kSharers) {
+    const int place = ascending_place(t.storage, n, j) - first;
+    const bool wanted = !spare && place >= 0 && place < count;
+    if (wanted) values[matrix * count + place] = t.d(j) * unscale;
     t.e(j) = wanted ? place : -1;
   }
   if constexpr (Rows > 0) {
+    __syncthreads();
     Real* const rows = reinterpret_cast<Real*>(vectors + matrix * n * count) + first_row;
 #pragma unroll
     for (int j = 0; j < CAPACITY; ++j) {
-      const int place = j < n ? int(t.e(j)) : -1;
+      const int place = j < n && !spare ? int((&t.e(j))[j % kSharers - first_row]) : -1;
 #pragma unroll
       for (int r = 0; r < Rows; ++r)
         if (place >= 0 && first_row + r * kSharers < n) rows[place * n + r * kSharers] = z[r][j];
@@ -107,15 +111,16 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
   }
 }
 
-XL_KERNEL(QL_THREADS) iterate(const Real* tridiagonals, long long batch, int n, int first, int count,
-                              Real* values, Scalar* vectors, Status* status) {
+XL_KERNEL(QL_THREADS, QL_BLOCKS) iterate(const Real* tridiagonals, long long batch, int n, int first,
+                                         int count, Real* values, Scalar* vectors, Status* status) {
   diagonalize<QL_ROWS>(tridiagonals, batch, n, first, count, values, vectors, status);
 }
 
 XL_KERNEL(THREADS) transform(const Scalar* __restrict__ reflectors, long long batch, int n, int count,
                              Scalar* vectors) {
   const Team team;
-  const Assignment own(batch);
+  // Backwards, since the vectors written last are still in the cache.
+  const Assignment own(batch, gridDim.x - 1 - blockIdx.x);
   const int lane = team.rank;
   vectors += own.matrix * n * count;
   reflectors += own.matrix * (n * (n - 1) / 2);

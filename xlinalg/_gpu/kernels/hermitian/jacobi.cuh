@@ -3,7 +3,7 @@
 // In: the diagonal and the entries above it, scaled so that the largest lies near one.
 // Out: the eigenvalues in `diagonal`, in no order, and with kVectors their vectors as columns.
 #pragma once
-#include "core/givens.cuh"
+#include "hermitian/jacobi_rotation.cuh"
 
 template <class T, int n>
 struct JacobiMatrix {
@@ -32,23 +32,11 @@ struct JacobiMatrix {
   }
 
  private:
-  // The rotation comes from cos(2 theta) by two inverse square roots and no division.
   template <bool kVectors>
   XL_INLINE void annihilate(int p, int q) {
-    // Far below rounding error, but keeps the squares normal without a branch.
-    constexpr R kLeastGap = R(sizeof(R) == 4 ? 0x1p-55 : 0x1p-490);
-    const R difference = diagonal[p] - diagonal[q];
-    const R half_gap = multiply_add(R(0.5), abs1(difference), kLeastGap);
-    const R coupling = abs2(above[p][q]);
-    const R half_inverse_radius = R(0.5) * inverse_sqrt(multiply_add(half_gap, half_gap, coupling));
-    const R cosine_squared = multiply_add(half_gap, half_inverse_radius, R(0.5));
-    const R secant = inverse_sqrt(cosine_squared);
-    const R sine_per_entry = with_sign_of(half_inverse_radius * secant, difference);
-    const Rotation<T> rotation{cosine_squared * secant, above[p][q] * sine_per_entry};
-
-    const R shift = coupling * sine_per_entry * secant;
-    diagonal[p] += shift;
-    diagonal[q] -= shift;
+    const JacobiRotation<T> rotation(diagonal[p], diagonal[q], above[p][q]);
+    diagonal[p] += rotation.shift;
+    diagonal[q] -= rotation.shift;
     above[p][q] = T(0);
 #pragma unroll
     for (int k = 0; k < n; ++k) {

@@ -15,15 +15,6 @@ struct Tridiagonal {
 
   XL_INLINE R& d(int i) const { return storage(0, i); }
   XL_INLINE R& e(int i) const { return storage(1, i); }
-
-  // Where d(j) comes in ascending order.
-  XL_INLINE int place_of(int j) const {
-    const R value = d(j);
-    int place = 0;
-    for (int i = 0; i < j; ++i) place += d(i) <= value;
-    for (int i = j + 1; i < n; ++i) place += d(i) < value;
-    return place;
-  }
 };
 
 // With every e above this, no square in the recurrence underflows.
@@ -34,7 +25,7 @@ constexpr R kNegligibleCoupling = Limits<R>::eps / 4;
 template <class R>
 struct QlShift {
   R origin, offset;
-  XL_INLINE R taken_from(R d) const { return (d - origin) - offset; }
+  XL_INLINE R minus(R d) const { return (origin - d) + offset; }
 };
 
 // The state of a sweep that has come up to some row.
@@ -57,7 +48,7 @@ struct QlSweep {
     if (coupled_below) t.e(i + 1) = coupled ? norm_squared * inverse_norm : g;
     t.d(i + 1) = multiply_add(rotation.s, r, carried);
     carried = multiply_add(-rotation.s, r, d);
-    g = multiply_add(rotation.c, r, coupled ? -b : shift.taken_from(d));
+    g = multiply_add(rotation.c, r, -(coupled ? b : shift.minus(d)));
     c = rotation.c;
     s = coupled ? rotation.s : R(1);
     coupled_below = coupled;
@@ -84,7 +75,7 @@ XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
     const R radius = with_sign_of(squares * inverse_sqrt(squares), half_gap);
     const QlShift<R> shift{t.d(first), -coupling * reciprocal(half_gap + radius)};
     int row = smaller(Capacity - 1, (t.n + kGroup - 2) / kGroup * kGroup);
-    QlSweep<R> sweep{shift, t.d(row), shift.taken_from(t.d(row))};
+    QlSweep<R> sweep{shift, t.d(row), -shift.minus(t.d(row))};
 #pragma unroll
     for (int top = (Capacity - 2) / kGroup * kGroup; top >= 0; top -= kGroup) {
       if (top >= t.n - 1) continue;
