@@ -1,6 +1,7 @@
 """How another library's GPU, streams and memory reach CuPy, on stand-ins for both vendors."""
 
 import contextlib
+import ctypes
 import subprocess
 import sys
 import types
@@ -80,6 +81,9 @@ class RocmCupy(emulator.PoisoningNumPy):
         self.entered = []
         self.cuda = types.SimpleNamespace(
             Device=lambda index: contextlib.nullcontext(),
+            UnownedMemory=lambda address, size, *_: (ctypes.c_char * size).from_address(address),
+            MemoryPointer=lambda memory, offset: memory,
+            using_allocator=contextlib.nullcontext,
             Stream=types.SimpleNamespace(from_external=self._stream, null=self._stream(None)),
         )
 
@@ -93,27 +97,57 @@ class RocmCupy(emulator.PoisoningNumPy):
         return Stream()
 
     @staticmethod
+    def ndarray(shape, dtype, pointer, strides=None):
+        return np.ndarray(shape, dtype, pointer, strides=strides)
+
+    @staticmethod
     def from_dlpack(buffer):
         return buffer.array
 
 
+@pytest.fixture
+def amd_gpu(monkeypatch):
+    device = emulator.EmulatedGpu(emulator.CDNA)
+    device.xp, device.index = RocmCupy(), 0
+    monkeypatch.setattr(borrowed, "gpu", lambda index: device)
+    return device
+
+
+def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch, amd_gpu, rng):
+    torch = pytest.importorskip("torch")
+    from xlinalg._adapters.torch import direct
+
+    a = pencils.definite(rng, (600, 3, 3), np.float32)
+    with monkeypatch.context() as patch:
+        patch.setattr(direct, "_GPUS", {})
+        patch.setattr(torch.Tensor, "is_cpu", False)
+        patch.setattr(torch.Tensor, "is_cuda", True)
+        patch.setattr(torch.Tensor, "get_device", lambda self: 0)
+        patch.setattr(torch.Tensor, "__dlpack_device__", lambda self: (ROCM, 0))
+        patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+        patch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
+        patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda index: 0x7F00, raising=False)
+        leaf = torch.from_numpy(a)[1::2].requires_grad_()
+        xlinalg.funmh(leaf, torch.log, errors="nan").diagonal(0, -2, -1).sum().backward()
+    np.testing.assert_allclose(leaf.grad.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
+    assert (set(amd_gpu.xp.entered), amd_gpu.waits) == ({0x7F00}, 0)
+    assert {"product", "divided_differences"} <= {file for file, *_ in amd_gpu._kernels}
+
+
 @pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])
 def test_xlas_buffers_on_rocm_come_by_dlpack_and_are_solved_on_its_stream(
-    monkeypatch, rng, address, stream
+    amd_gpu, rng, address, stream
 ):
     pytest.importorskip("jax")
     from xlinalg._adapters import jax as adapter
 
-    device = emulator.EmulatedGpu(emulator.CDNA)
-    device.xp, device.index = RocmCupy(), 0
-    monkeypatch.setattr(borrowed, "gpu", lambda index: device)
     a, w, v = buffers = [Exporter(ROCM) for _ in range(3)]
     a.array = pencils.hermitian(rng, (5, 3, 3), np.float32)
     w.array, v.array = np.empty((5, 3), np.float32), np.empty((5, 3, 3), np.float32)
     callback = adapter._callback(Problem(True, True, errors="nan"))
     callback(types.SimpleNamespace(stream=address), [w, v], a, None)
     assert_eigh(*(buffer.array for buffer in buffers))
-    assert (device.xp.entered, device.waits) == ([stream], 0)
+    assert (amd_gpu.xp.entered, amd_gpu.waits) == ([stream], 0)
 
 
 def test_numpy_calls_load_no_other_array_library():

@@ -7,6 +7,7 @@ import numpy as np
 
 from tests import emulator
 from xlinalg import _routes
+from xlinalg._gpu import algebra
 from xlinalg._gpu.settle import settle
 from xlinalg._problem import Problem, Stack, describe
 
@@ -47,4 +48,8 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             if not route.waits and route.refusal(device, layout.task) is None:
                 route.solve(device, layout.task, stack)
         settle(device, layout.task, stack)
+        if n <= algebra.LARGEST_PRODUCT_ORDER:
+            factor = algebra.Factor(0, n * n, n, 1, False)
+            algebra.product(device, a.dtype, batch, n, factor, factor, 0)
+            algebra.divided_differences(device, a.dtype, batch, n, [0] * 5, 0)
     return list(device.specs)

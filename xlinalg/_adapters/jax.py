@@ -190,5 +190,5 @@ def _compile_with_rule(
     return jax.jit(differentiable, static_argnums=static)
 
 
-_compiled_solve = _compile_with_rule(_solve_in_xla, _solve_jvp, static=(0,))
+_compiled_solve: Any = _compile_with_rule(_solve_in_xla, _solve_jvp, static=(0,))
 _compiled_recompose = _compile_with_rule(_recompose, _recompose_jvp)

@@ -75,13 +75,17 @@ def divided_differences(algebra: Algebra, spectrum: Spectrum) -> Array:
     """
     xp = algebra.xp
     w, _, mapped, slopes = spectrum
+    noise = _ROUNDING * algebra.eps(w) * (xp.abs(mapped) + xp.abs(w * slopes))
+    peak = algebra.peak(noise)
+    fused = algebra.fused_divided_differences(w, mapped, slopes, noise, peak)
+    if fused is not None:
+        return fused
     gap, rise = gaps.differences(w), gaps.differences(mapped)
     halves = slopes * 0.5
     mean_slope = rows(halves) + columns(halves)
     miss = xp.abs(rise - mean_slope * gap)
-    noise = _ROUNDING * algebra.eps(w) * (xp.abs(mapped) + xp.abs(w * slopes))
     # An f that cancels, such as exp(w) - 1 near zero, is noisier than its value suggests. It shows
     # as a quotient that lies far outside the two slopes, by no more than the largest noise.
-    cancels = (miss > xp.abs(gaps.differences(slopes) * gap)) & (miss <= rows(algebra.peak(noise)))
+    cancels = (miss > xp.abs(gaps.differences(slopes) * gap)) & (miss <= rows(peak))
     use_slope = (miss <= rows(noise) + columns(noise)) | cancels | (gap == 0)
     return xp.where(use_slope, mean_slope, rise * (1 / xp.where(use_slope, 1, gap)))

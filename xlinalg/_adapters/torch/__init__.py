@@ -15,6 +15,7 @@ from array_api_compat import torch as xp
 
 from xlinalg._adapters.eager import for_transfer
 from xlinalg._adapters.torch import autograd, direct
+from xlinalg._adapters.torch.watchers import is_tracked
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
 
@@ -42,7 +43,7 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
         from xlinalg._adapters.torch import compiled
 
         return compiled.recompose(a, w, v, mapped, autograd.slopes_by_transform(func, w))
-    if not autograd.is_tracked(w):
+    if not is_tracked(w):
         return autograd.recompose(a, w, v, mapped, None)
     return autograd.recompose(a, w, v, mapped, autograd.slopes(func, w, mapped))
 

@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from array_api_compat import torch as xp
-from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
+from xlinalg._adapters.torch.algebra import ALGEBRA
+from xlinalg._adapters.torch.watchers import is_tracked
 from xlinalg._derivatives import Point, matrix_function
 from xlinalg._problem import Array, Problem
 
-_DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 _Function: Any = torch.autograd.Function
 
 
@@ -24,22 +23,6 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     if is_tracked(a) or (b is not None and is_tracked(b)):
         return _solve_tracked(problem, a, b)
     return operator.solve(problem, a, b)
-
-
-def is_tracked(tensor: Any) -> bool:
-    """Whether a derivative with respect to the tensor may be asked for."""
-    # The wrappers of vmap and functionalize hide whether the tensor inside is tracked.
-    while _functorch.is_functorch_wrapped_tensor(tensor):
-        if _functorch.is_gradtrackingtensor(tensor):
-            return True
-        tensor = _functorch.get_unwrapped(tensor)
-    return _is_tracked_here(tensor)
-
-
-def _is_tracked_here(tensor: Any) -> bool:
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return True
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _solve_tracked(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
@@ -68,12 +51,12 @@ class _Solve(_Function):  # type: ignore[misc]
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         a, b, *results = ctx.saved_tensors
         point = Point(ctx.problem, a, b, tuple(results))
-        return *_derivatives.vjp(_ALGEBRA, point, cotangents), None
+        return *_derivatives.vjp(ALGEBRA, point, cotangents), None
 
     @staticmethod
     def jvp(ctx: Any, da: Any, db: Any, _: None) -> tuple[Array, ...]:
         with _nested_forward_mode(ctx) as (a, b, *results):
-            return _derivatives.jvp(_ALGEBRA, Point(ctx.problem, a, b, tuple(results)), da, db)
+            return _derivatives.jvp(ALGEBRA, Point(ctx.problem, a, b, tuple(results)), da, db)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, a: Any, b: Any, problem: str) -> tuple[Any, Any]:
@@ -83,7 +66,7 @@ class _Solve(_Function):  # type: ignore[misc]
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
     if slopes is None or not is_tracked(w):
-        return matrix_function.compose(_ALGEBRA, v, mapped)
+        return matrix_function.compose(ALGEBRA, v, mapped)
     return _Recompose.apply(a.to(v.dtype), w, v, mapped, slopes)
 
 
@@ -93,7 +76,7 @@ class _Recompose(_Function):  # type: ignore[misc]
     @staticmethod
     def forward(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
         # A view, which a product of stacks is, could not be changed in place by the caller.
-        return matrix_function.compose(_ALGEBRA, v, mapped).detach()
+        return matrix_function.compose(ALGEBRA, v, mapped).detach()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -104,13 +87,13 @@ class _Recompose(_Function):  # type: ignore[misc]
         if cotangent is None:
             return (None,) * 5
         spectrum = matrix_function.Spectrum(*ctx.saved_tensors)
-        for_a, for_mapped = matrix_function.vjp(_ALGEBRA, spectrum, cotangent)
+        for_a, for_mapped = matrix_function.vjp(ALGEBRA, spectrum, cotangent)
         return for_a, None, None, for_mapped, None
 
     @staticmethod
     def jvp(ctx: Any, da: Any, dw: Any, dv: Any, dmapped: Any, dslopes: Any) -> Array:
         with _nested_forward_mode(ctx) as saved:
-            return matrix_function.jvp(_ALGEBRA, matrix_function.Spectrum(*saved), da, dmapped)
+            return matrix_function.jvp(ALGEBRA, matrix_function.Spectrum(*saved), da, dmapped)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, *operands: Any) -> tuple[Any, int]:
@@ -163,47 +146,4 @@ def _nested_forward_mode(ctx: Any) -> Iterator[list[Any]]:
         yield [x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
 
 
-def _matmul(x: Any, y: Any) -> Array:
-    """Goes through double precision where TF32 or autocast would round the factors.
-
-    Turning those off would affect other threads, and would not last into a compiled graph.
-    """
-    dtype = torch.promote_types(x.dtype, y.dtype)
-    if dtype in _DOUBLE and _rounds_products(x.device.type):
-        return (x.to(_DOUBLE[dtype]) @ y.to(_DOUBLE[dtype])).to(dtype)
-    return x.to(dtype) @ y.to(dtype)
-
-
-def _rounds_products(device_type: str) -> bool:
-    if device_type not in ("cpu", "cuda"):
-        return False
-    if torch.is_autocast_enabled(device_type):
-        return True
-    backend = torch.backends.cuda if device_type == "cuda" else torch.backends.mkldnn
-    try:
-        return backend.matmul.fp32_precision not in ("ieee", "none")
-    except AttributeError:  # Before torch 2.9.
-        return bool(torch.get_float32_matmul_precision() != "highest")
-
-
-def _inverse(x: Any) -> Array:
-    # Unlike `inv`, this neither waits for the GPU nor fails a stack for one singular matrix.
-    return torch.linalg.inv_ex(x).inverse
-
-
-def _if_any(problem: Problem, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
-    """Looks at the flags unless a tracer hides them, or the call promised not to wait."""
-    may_look = operator.is_unobserved(flags) and (flags.is_cpu or problem.errors != "nan")
-    return otherwise if may_look and not flags.any() else compute()
-
-
-_ALGEBRA = _derivatives.Algebra(
-    xp=xp,
-    matmul=_matmul,
-    inverse=_inverse,
-    is_tracked=is_tracked,
-    detach=torch.Tensor.detach,
-    solve=lambda problem, a: operator.solve(problem, a, None),
-    if_any=_if_any,
-)
-operator.register_autograd(_is_tracked_here, _solve_tracked)
+operator.register_autograd(_solve_tracked)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,38 +13,50 @@ import torch
 from xlinalg import _solve
 from xlinalg._adapters import borrowed
 from xlinalg._gpu.cupy_device import CupyGpu
-from xlinalg._problem import Array, DType, Layout, Problem, describe
+from xlinalg._problem import Array, DType, Layout, Problem, Shape, describe
 
 _GPUS: dict[int, CupyGpu | None] = {}
+# Up to this size of input, CuPy's pool lends the workspace, which is several microseconds quicker.
+_SMALL_BYTES = 2**16
+
+
+class _Output(NamedTuple):
+    shape: Shape
+    torch_dtype: Any
+    dtype: DType
+    size: int
 
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    layout = layout_of(problem, a, b)
-    device = device_of(a)
-    a, b = _readable(a), None if b is None else _readable(b)
-    outputs = empty_outputs(layout, a)
-    if device is None:
+    if b is None:
+        layout, specs = _prepare(problem, a.shape, a.dtype)
+    else:
+        layout, specs = _prepare(problem, a.shape, a.dtype, b.shape, b.dtype)
+        b = _readable(b)
+    a = _readable(a)
+    outputs = tuple([a.new_empty(spec.shape, dtype=spec.torch_dtype) for spec in specs])
+    if a.is_cpu:
         views = [output.numpy() for output in outputs]
         _solve.solve(None, layout, a.numpy(), None if b is None else b.numpy(), views)
-    elif device.index == torch.cuda.current_device():
-        # Switching devices costs microseconds, which a small call notices.
-        _solve_on_gpu(device, layout, a, b, outputs)
     else:
-        with torch.cuda.device(device.index), device.xp.cuda.Device(device.index):
-            _solve_on_gpu(device, layout, a, b, outputs)
+        on_gpu_of(a, _solve_on_gpu, layout, specs, a, b, outputs)
     return outputs
 
 
 def layout_of(problem: Problem, a: Any, b: Any) -> Layout:
-    if b is None:
-        return describe(problem, tuple(a.shape), dtype_name(a.dtype))
-    return describe(
-        problem, tuple(a.shape), dtype_name(a.dtype), tuple(b.shape), dtype_name(b.dtype)
-    )
+    return _prepare(problem, a.shape, a.dtype, *(() if b is None else (b.shape, b.dtype)))[0]
 
 
-def empty_outputs(layout: Layout, a: Any) -> tuple[Array, ...]:
-    return tuple([a.new_empty(shape, dtype=torch_dtype(dtype)) for shape, dtype in layout.outputs])
+@functools.lru_cache(maxsize=1024)
+def _prepare(
+    problem: Problem, a_shape: Any, a_dtype: Any, b_shape: Any = None, b_dtype: Any = None
+) -> tuple[Layout, list[_Output]]:
+    for_b = (None, None) if b_shape is None else (tuple(b_shape), dtype_name(b_dtype))
+    layout = describe(problem, tuple(a_shape), dtype_name(a_dtype), *for_b)
+    return layout, [
+        _Output(shape, torch_dtype(dtype), dtype, math.prod(shape) * dtype.itemsize)
+        for shape, dtype in layout.outputs
+    ]
 
 
 def device_of(tensor: Any) -> CupyGpu | None:
@@ -58,7 +72,18 @@ def device_of(tensor: Any) -> CupyGpu | None:
     )
 
 
-@functools.cache
+def on_gpu_of(tensor: Any, function: Callable[..., None], *arguments: Any) -> None:
+    """Call ``function(device, *arguments)`` with CuPy on the tensor's GPU and torch's stream."""
+    device: Any = device_of(tensor)
+    # torch.cuda.current_device and current_stream wrap these, which a small call notices.
+    if device.index == torch._C._cuda_getDevice():
+        with borrowed.stream(device, torch._C._cuda_getCurrentRawStream(device.index)):
+            function(device, *arguments)
+    else:
+        with torch.cuda.device(device.index), device.xp.cuda.Device(device.index):
+            on_gpu_of(tensor, function, *arguments)
+
+
 def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -69,7 +94,7 @@ def torch_dtype(dtype: DType) -> Any:
 
 
 @functools.cache
-def _numpy_dtype(dtype: Any) -> DType:
+def numpy_dtype(dtype: Any) -> DType:
     return np.dtype(dtype_name(dtype))
 
 
@@ -83,23 +108,24 @@ def _readable(tensor: Any) -> Any:
 
 
 def _solve_on_gpu(
-    device: CupyGpu, layout: Layout, a: Any, b: Any, outputs: tuple[Array, ...]
+    device: CupyGpu, layout: Layout, specs: list[_Output], a: Any, b: Any, outputs: Any
 ) -> None:
-    stream = _current_stream(device.index)
-    views = [_as_cupy(device, output) for output in outputs]
+    # Views through raw pointers are several times cheaper than DLPack.
+    views = [
+        device.xp.ndarray(shape, dtype, borrowed.memory(device, output.data_ptr(), size, output))
+        for (shape, _, dtype, size), output in zip(specs, outputs, strict=True)
+    ]
     a, b = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
-    with borrowed.stream(device, stream), device.xp.cuda.using_allocator(_allocator(device)):
+    small = layout.task.batch * layout.task.matrix_bytes <= _SMALL_BYTES
+    if small and not torch.cuda.is_current_stream_capturing():
         _solve.solve(device, layout, a, b, views)
-
-
-def _current_stream(index: int) -> int:
-    # torch.cuda.current_stream builds an object around this number, in several microseconds.
-    return int(torch._C._cuda_getCurrentRawStream(index))
+    else:
+        with device.xp.cuda.using_allocator(_allocator(device)):
+            _solve.solve(device, layout, a, b, views)
 
 
 def _as_cupy(device: CupyGpu, tensor: Any) -> Array:
-    """A view through the raw pointer, which is several times cheaper than DLPack."""
-    dtype, size, strides = _numpy_dtype(tensor.dtype), tensor.nbytes, None
+    dtype, size, strides = numpy_dtype(tensor.dtype), tensor.nbytes, None
     if not tensor.is_contiguous():
         strides = tuple(step * dtype.itemsize for step in tensor.stride())
         size = tensor.untyped_storage().nbytes() - tensor.storage_offset() * dtype.itemsize

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from xlinalg._adapters.torch import direct
+from xlinalg._adapters.torch.watchers import is_tracked_here, is_unobserved
 from xlinalg._problem import Array, Layout, Problem, describe
 
 _LIBRARY = torch.library.Library("xlinalg", "DEF")
@@ -20,8 +21,6 @@ _LIBRARY.define(f"solve{_SIGNATURE}", tags=(torch.Tag.pt2_compliant_tag, *_WAITS
 _LIBRARY.define(f"solve.queued{_SIGNATURE}", tags=(torch.Tag.pt2_compliant_tag,))
 _OVERLOADS = ("solve", "solve.queued")
 _LARGEST_QUEUED_ORDER = 32
-
-_ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
@@ -94,9 +93,7 @@ def batch_first(in_dims: Any, *operands: Any) -> list[Any]:
     return stacks
 
 
-def register_autograd(
-    is_tracked: Callable[[Any], bool], solve_tracked: Callable[..., tuple[Array, ...]]
-) -> None:
+def register_autograd(solve_tracked: Callable[..., tuple[Array, ...]]) -> None:
     """Give the bare operator, as an exported program holds it, its derivatives.
 
     torch.library.register_autograd would make forward mode silently return zero.
@@ -104,7 +101,7 @@ def register_autograd(
 
     def kernel(a: Any, b: Any, text: str) -> list[Array]:
         problem = decode(text)
-        if is_tracked(a) or (b is not None and is_tracked(b)):
+        if is_tracked_here(a) or (b is not None and is_tracked_here(b)):
             return list(solve_tracked(problem, a, b))
         with torch._C._AutoDispatchBelowAutograd():
             return list(overload_for(problem, a)(a, b, text))
@@ -113,25 +110,13 @@ def register_autograd(
         _LIBRARY.impl(name, kernel, "Autograd")
 
 
-def is_unobserved(tensor: Any) -> bool:
-    """Whether the tensor has ordinary memory, and no tracer or transform would miss a look at it."""
-    return (
-        type(tensor) in _ORDINARY_TYPES
-        and not tensor.is_meta
-        and not tensor._is_zerotensor()
-        and not torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        and not torch._C._are_functorch_transforms_active()
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._get_tracing_state()
-    )
-
-
 def _run(a: Any, b: Any, text: str) -> list[Array]:
     return list(direct.solve(decode(text), a, b))
 
 
 def _run_fake(a: Any, b: Any, text: str) -> list[Array]:
-    return list(direct.empty_outputs(layout_of(decode(text), a, b), a))
+    outputs = layout_of(decode(text), a, b).outputs
+    return [a.new_empty(shape, dtype=direct.torch_dtype(dtype)) for shape, dtype in outputs]
 
 
 def _run_mapped(info: Any, in_dims: Any, a: Any, b: Any, text: str) -> tuple[Any, Any]:
