@@ -5,7 +5,7 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy, matrices, pencils
-from xlinalg._cpu import lapack, subset
+from xlinalg._cpu import cholesky, lapack, subset
 
 
 def stack_of(families):
@@ -101,21 +101,41 @@ def test_the_driver_is_honoured(rng, dtype, driver, routines):
 
 @pytest.mark.parametrize("n", [5, 40])
 def test_a_shared_b_is_factored_once(rng, n, routines, monkeypatch):
-    cholesky = np.linalg.cholesky
-    monkeypatch.setattr(
-        np.linalg, "cholesky", lambda b: routines.append(("potrf", "d", len(b))) or cholesky(b)
-    )
+    factor = cholesky.AcrossStack.__init__
+
+    def recording(self, task, b):
+        routines.append(("potrf", "d", len(b)))
+        factor(self, task, b)
+
+    monkeypatch.setattr(cholesky.AcrossStack, "__init__", recording)
     a = pencils.hermitian(rng, (100_000 // n**2, n, n), np.float64)
     xlinalg.eigh(a, pencils.definite(rng, (n, n), np.float64))
     assert [count for name, _, count in routines if name == "potrf"] == [1]
 
 
-@pytest.mark.parametrize("n", [4, 40])
-def test_only_the_real_part_of_the_diagonal_is_read(rng, n):
-    a, b = pencils.hermitian(rng, (n, n), complex), pencils.definite(rng, (n, n), complex)
+@pytest.mark.parametrize("pencil_type", [1, 2, 3])
+@pytest.mark.parametrize("lower", [True, False])
+@pytest.mark.parametrize(("batch", "n"), [(40, 1), (40, 5), (4, 5), (4, 40)])
+def test_both_reductions_of_pencils(rng, dtype, batch, n, lower, pencil_type):
+    a, b = (make(rng, (batch, n, n), dtype) for make in (pencils.hermitian, pencils.definite))
+    given = [pencils.spoil_unread(x, lower, 7) for x in (a, b)]
+    options = {"lower": lower, "type": pencil_type}
+    w, v = xlinalg.eigh(given[0], given[1][0], subset_by_index=(0, n // 2), **options)
+    pencils.assert_definite_pencil(a, b[0], w, v, pencil_type, slice(n // 2 + 1))
+    given[1][1], given[1][2, -1, -1] = 0, -1
+    with pytest.raises(xlinalg.LinAlgError, match=r"^b is not positive definite .* 1, 2\."):
+        xlinalg.eigh(*given, **options)
+    w, v = xlinalg.eigh(*given, errors="nan", **options)
+    pencils.assert_definite_pencil(a[3:], b[3:], w[3:], v[3:], pencil_type)
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (40, 4, 4), (40, 40)])
+def test_only_the_real_part_of_the_diagonal_is_read(rng, shape):
+    a, b = pencils.hermitian(rng, shape, complex), pencils.definite(rng, shape, complex)
+    n = shape[-1]
     for garbage in (3.0, np.nan):
         spoilt = np.stack([a, b])
-        spoilt.imag[:, range(n), range(n)] = garbage
+        spoilt.imag[..., range(n), range(n)] = garbage
         accuracy.assert_eigh(a, *xlinalg.eigh(spoilt[0]))
         pencils.assert_definite_pencil(a, b, *xlinalg.eigh(*spoilt))
 

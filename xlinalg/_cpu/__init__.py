@@ -14,7 +14,8 @@ _PIECE_BYTES = 2**18
 # Starting a thread and limiting BLAS take about a tenth of this.
 _MICROSECONDS_PER_THREAD = 1000
 # Several pieces a thread even out matrices of unequal cost, and cores of unequal speed.
-_PIECES_PER_THREAD = 4
+_PIECES_PER_THREAD = 16
+_MICROSECONDS_PER_PIECE = 500
 
 
 def supports(device: object, task: Task) -> str | None:
@@ -35,14 +36,16 @@ def solve(device: object, task: Task, stack: Stack) -> None:
     if task.batch == 1:
         solve_finite(solver, task, stack)
         return
-    wanted = _threads_wanted(task)
+    microseconds = _microseconds(task)
+    wanted = min(task.batch, int(microseconds / _MICROSECONDS_PER_THREAD))
     cores = threads.available() if wanted > 1 else 1
     count = min(wanted, cores)
     if count <= _blas_speedup(task, cores):
         count = 1
     pieces = -(-task.batch * task.matrix_bytes // _PIECE_BYTES)
     if count > 1:
-        pieces = count * max(_PIECES_PER_THREAD, -(-pieces // count))
+        each = min(_PIECES_PER_THREAD, int(microseconds / count / _MICROSECONDS_PER_PIECE))
+        pieces = count * max(each, -(-pieces // count))
     pieces = min(pieces, task.batch)
 
     def solve_piece(index: int) -> None:
@@ -59,11 +62,11 @@ def _solver(task: Task, stack: Stack) -> PieceSolver:
     return general.solve if stack.b is None else general.solve_pencils
 
 
-def _threads_wanted(task: Task) -> int:
+def _microseconds(task: Task) -> float:
     # A rough fit to one core's times; it only has to tell a tenth of a millisecond from ten.
-    microseconds = task.n**2 * (0.08 + task.n / 4000)
+    microseconds = task.n**2 * (0.12 + task.n / 4000)
     microseconds *= (1 if task.problem.hermitian else 3) * (2 if task.dtype.kind == "c" else 1)
-    return min(task.batch, int(task.batch * microseconds / _MICROSECONDS_PER_THREAD))
+    return task.batch * microseconds
 
 
 def _blas_speedup(task: Task, cores: int) -> float:

@@ -9,7 +9,6 @@ from xlinalg._cpu.lapack import Work, scratch
 from xlinalg._cpu.pieces import SMALL_ORDER, column_major, record_convergence, working_dtype
 from xlinalg._problem import Array, Stack, Task
 
-
 # LAPACK scales up what is much smaller, and in scaling back can round a pair's imaginary parts to
 # zero, after which nothing tells that its vectors are packed.
 _LIFTED_BELOW = 2.0**-30

@@ -8,18 +8,18 @@ import numpy as np
 
 from xlinalg._cpu import lapack, subset
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import SMALL_ORDER, column_major, record_convergence, working_dtype
+from xlinalg._cpu.pieces import SMALL_ORDER, hermitian_copy, lapack_triangle, record_convergence
 from xlinalg._problem import Array, Stack, Task
 
 _Solution = tuple[Array, Array, Array]
-"""Values, vectors as rows, and whether each matrix got all that was asked for."""
+"""Values, conjugated vectors as rows, and whether each matrix got all that was asked for."""
 
 
 def solve(task: Task, stack: Stack) -> None:
     driver = task.problem.driver
     if task.n <= SMALL_ORDER and driver in (None, "evd") and _solve_by_gufunc(task, stack):
         return
-    a = column_major(stack.a, working_dtype(task))
+    a = hermitian_copy(task, stack.a)
     if driver is None and task.count < task.n:
         values, rows, solved = subset.solve(task, a)
     elif driver in ("evr", "evx"):
@@ -28,7 +28,7 @@ def solve(task: Task, stack: Stack) -> None:
         values, rows, solved = _by_full_driver(task, a, driver or "evd")
     stack.values[...] = values
     if stack.right is not None:
-        stack.right[...] = rows.mT
+        np.conj(rows.mT, out=stack.right)
     if driver in ("evr", "evx"):
         # Inside a cluster these return too few pairs, or none.
         default = task._replace(problem=task.problem._replace(driver=None))
@@ -41,7 +41,8 @@ def solve(task: Task, stack: Stack) -> None:
 
 def _solve_by_gufunc(task: Task, stack: Stack) -> bool:
     """False if some matrix did not converge: NumPy does not say which."""
-    triangle, wanted = _triangle(task), slice(task.first, task.first + task.count)
+    triangle: Literal["L", "U"] = "L" if task.problem.lower else "U"
+    wanted = slice(task.first, task.first + task.count)
     try:
         if stack.right is None:
             values = np.linalg.eigvalsh(stack.a, triangle)
@@ -64,7 +65,16 @@ def _by_full_driver(task: Task, a: Array, driver: str) -> _Solution:
     if driver == "evd":
         work.append(Work(lapack.integer()))
     info = lapack.run(
-        "sy" + driver, a.dtype, task.batch, _job(task), _triangle(task), n, a, n, values, *work
+        "sy" + driver,
+        a.dtype,
+        task.batch,
+        _job(task),
+        lapack_triangle(task),
+        n,
+        a,
+        n,
+        values,
+        *work,
     )
     return values, a, info == 0
 
@@ -82,7 +92,7 @@ def _by_range_driver(task: Task, a: Array, driver: str) -> _Solution:
         work += [scratch(5 * n, integer), scratch(n, integer)]
     info = lapack.run(
         "sy" + driver, a.dtype, task.batch,
-        _job(task), "I" if count < n else "A", _triangle(task), n, a, n,
+        _job(task), "I" if count < n else "A", lapack_triangle(task), n, a, n,
         zero, zero, task.first + 1, task.first + count, zero, found, values, rows, n, *work,
     )  # fmt: skip
     return values[:, :count], rows, (info == 0) & (found == count)
@@ -90,7 +100,3 @@ def _by_range_driver(task: Task, a: Array, driver: str) -> _Solution:
 
 def _job(task: Task) -> str:
     return "V" if task.problem.right else "N"
-
-
-def _triangle(task: Task) -> Literal["L", "U"]:
-    return "L" if task.problem.lower else "U"

@@ -25,6 +25,18 @@ def column_major(matrices: Array, dtype: DType) -> Array:
     return np.array(matrices.mT, dtype, order="C")
 
 
+def hermitian_copy(task: Task, matrices: Array) -> Array:
+    """A copy for LAPACK to overwrite. It is not transposed, so LAPACK sees the conjugate matrix."""
+    copy = np.array(matrices, working_dtype(task), order="C")
+    _drop_imaginary_diagonal(copy)
+    return copy
+
+
+def lapack_triangle(task: Task) -> str:
+    """The triangle of a `hermitian_copy` that LAPACK is to read."""
+    return "U" if task.problem.lower else "L"
+
+
 def solve_finite(solver: PieceSolver, task: Task, stack: Stack) -> None:
     """Fill every status, and keep from LAPACK what is not finite: it may hang or crash on that."""
     stack.status.fill(0)
@@ -68,10 +80,10 @@ def _part_read(task: Task, matrices: Array) -> Array:
     if not task.problem.hermitian:
         return matrices
     triangle = np.tril(matrices) if task.problem.lower else np.triu(matrices)
-    drop_imaginary_diagonal(triangle)
+    _drop_imaginary_diagonal(triangle)
     return triangle
 
 
-def drop_imaginary_diagonal(matrices: Array) -> None:
+def _drop_imaginary_diagonal(matrices: Array) -> None:
     if matrices.dtype.kind == "c":
         np.einsum("kii->ki", matrices.imag)[...] = 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from xlinalg._cpu import lapack
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import drop_imaginary_diagonal
+from xlinalg._cpu.pieces import lapack_triangle
 from xlinalg._problem import Array, Task
 
 # Bisection wins for up to about one pair in so many.
@@ -20,9 +20,9 @@ _FEW_VALUES = 24
 
 
 def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
-    """Values, vectors as rows, and which matrices converged. Overwrites the column-major `a`."""
+    """Values, vectors as rows, and which matrices converged. Overwrites a `hermitian_copy`."""
     n, batch, real = task.n, task.batch, a.real.dtype
-    triangle = "L" if task.problem.lower else "U"
+    triangle = lapack_triangle(task)
     exponents = _scale(a, task.problem.lower)
     diagonal, beside = np.empty((batch, n), real), np.zeros((batch, n), real)
     tau = np.empty((batch, n), a.dtype)
@@ -48,8 +48,7 @@ def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
 def _scale(a: Array, lower: bool) -> Array:
     """Bring each largest entry near 1, since bisection squares them. Returns the exponents."""
     n, parts = a.shape[-1], a.view(a.real.dtype)
-    np.copyto(a, 0, where=np.tri(n, k=-1, dtype=bool) if lower else ~np.tri(n, dtype=bool))
-    drop_imaginary_diagonal(a)
+    np.copyto(a, 0, where=~np.tri(n, dtype=bool) if lower else np.tri(n, k=-1, dtype=bool))
     exponents = np.frexp(np.maximum(parts.max(axis=(1, 2)), -parts.min(axis=(1, 2))))[1]
     limit = np.finfo(parts.dtype).maxexp - 2
     exponents = exponents.clip(-limit, limit)

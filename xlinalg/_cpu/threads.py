@@ -54,8 +54,7 @@ class _BlasLimit:
             yield
         finally:
             with self._lock:
-                if self._callers == 1:
-                    self._restore()
+                self._restore(only_this_threads=self._callers > 1)
                 self._callers -= 1
 
     def impose(self) -> None:
@@ -74,9 +73,10 @@ class _BlasLimit:
     def _current_limits(self) -> list[int]:
         return [library.num_threads or 1 for library in _blas_libraries()]
 
-    def _restore(self) -> None:
+    def _restore(self, *, only_this_threads: bool = False) -> None:
         for library, limit in zip(_blas_libraries(), self._users_limits, strict=True):
-            _set_limit(library, limit)
+            if not only_this_threads or getattr(library, "threading_layer", None) == "openmp":
+                _set_limit(library, limit)
 
 
 _blas_limit = _BlasLimit()
@@ -118,7 +118,9 @@ def for_each(work: Callable[[int], None], count: int, threads: int) -> None:
     # No thread outlives the call, so there is no pool for a fork to break.
     with _blas_limit.restored_afterwards(), ThreadPoolExecutor(threads, "xlinalg") as pool:
         try:
-            for worker in [pool.submit(drain) for _ in range(threads)]:
-                worker.result()
+            helpers = [pool.submit(drain) for _ in range(threads - 1)]
+            drain()
+            for helper in helpers:
+                helper.result()
         finally:
             drop_pending()
