@@ -36,7 +36,6 @@ class Chain(NamedTuple):
     eager_lines: int
     deflation_order: int
     fewest_bulges: int
-    shift_tolerance: int
 
     @property
     def window_order(self) -> int:
@@ -82,12 +81,12 @@ class Tuning(NamedTuple):
 def _chain(dtype: DType, n: int) -> Chain:
     ahead = 64 // dtype.itemsize if dtype.char != "f" else 8
     if n <= 96:
-        return Chain(32, 16, 4, 4, 16, ahead, 2, 8, 3, 1000)
+        return Chain(32, 16, 4, 4, 16, ahead, 2, 8, 2)
     if n <= 192:
-        return Chain(128, 4, 4, 4, 16, ahead, 1, 12, 3, 1000)
+        return Chain(128, 4, 4, 4, 16, ahead, 1, 12, 2)
     if n <= 768:
-        return Chain(256, 2, 8, 4, 32, ahead, 2, 16, 5, 1000)
-    return Chain(256, 2 if dtype.itemsize < 16 else 1, 16, 4, 32, ahead, 3, 32, 9, 1000)
+        return Chain(256, 2, 8, 4, 32, ahead, 2, 16, 3)
+    return Chain(256, 2 if dtype.itemsize < 16 else 1, 16, 4, 32, ahead, 3, 32, 5)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -68,6 +68,8 @@ class EarlyDeflation {
 
  private:
   static constexpr int kCautiousAfter = 5, kExceptionalEvery = 10, kStalledAfter = 30, kMostSweeps = 300;
+  // The fourth root of eps. Rougher shifts cost more sweeps than they save here.
+  static constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
   static constexpr int kRowsPerLane = ceil_div(DeflationStage::kRows, kLanes);
   const Warp warp;
   const Matrix<Scalar> t, v;
@@ -79,7 +81,7 @@ class EarlyDeflation {
     const int k = larger(1, last - warp.rank);
     const Real below = abs1(t(k, k - 1));
     // Measured against a gap, so that the shifts can tell apart the members of a cluster.
-    const Real rough = exact ? 0 : Real(SHIFT_TOLERANCE * 1e-6) * abs1(t(k, k) - t(k - 1, k - 1));
+    const Real rough = exact ? 0 : kShiftTolerance * abs1(t(k, k) - t(k - 1, k - 1));
     const bool splits = (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
     const int rank = warp.first_voter(splits & (warp.rank < last));
     warp.sync();

@@ -50,6 +50,11 @@ struct Line {
 
   XL_INLINE Scalar as_row(Scalar entry) const { return is_column ? conj(entry) : entry; }
 
+  // start[i * stride], in a form for which a constant i costs one instruction.
+  XL_INLINE Scalar& at(Scalar* start, int i) const {
+    return *reinterpret_cast<Scalar*>(reinterpret_cast<char*>(start) + 1LL * stride * int(i * sizeof(Scalar)));
+  }
+
   // Reads the run of entries that starts at `first`, as zeros where they are not `wanted`.
   // All three bounds are multiples of four.
   template <int N>
@@ -87,7 +92,7 @@ struct Line {
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i)
-        if (wanted.contains(first + i / 4 * 4)) on_entry(i, start[i * stride]);
+        if (wanted.contains(first + i / 4 * 4)) on_entry(i, at(start, i));
     }
   }
 };

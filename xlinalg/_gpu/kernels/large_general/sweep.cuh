@@ -2,7 +2,7 @@
 // After Braman, Byers and Mathias (2002), part I; LAPACK's xLAQR5.
 //
 // In: an unreduced block of H with at least three rows and exact zeros beside both its corners, and
-// a pair of shifts for each bulge. Out: H and Z, once the helpers have finished.
+// the chain's shifts. Out: H and Z, once the helpers have finished.
 // The leading block takes part, with a team of lanes for each bulge.
 //
 // Defines: WINDOW_STRIDE; EAGER_LINES, the rows and columns that a lane takes without a branch.
@@ -18,9 +18,11 @@ struct SweepStage {
   Scalar window[kWindowOrder * WINDOW_STRIDE];
 };
 
+// Where there are fewer pairs of shifts than bulges, they repeat. A full chain costs hardly more
+// than a short one, and the repeats save a sixth of the sweeps.
 struct Chain {
   const ShiftPair* shifts;
-  int bulges;
+  int pairs;
 };
 
 XL_INLINE void sync_block() {
@@ -34,7 +36,8 @@ XL_INLINE void chase(Matrix<Scalar> w, int order, Span block, Range fronts, Chai
   constexpr int kWidth = THREADS / kBulges, kEager = EAGER_LINES;
   const Lanes<kWidth, true> lanes;
   const int bulge = threadIdx.x / kWidth, stride = w.row_stride;
-  const Range path{block.first, bulge < chain.bulges ? block.last : 0};
+  const Range path{block.first, block.last};
+  const ShiftPair& shifts = chain.shifts[bulge % chain.pairs];
   log += log_slot(bulge);
 #pragma unroll 1
   for (int front = fronts.first; front < fronts.end; ++front, log += kBulges) {
@@ -51,7 +54,7 @@ XL_INLINE void chase(Matrix<Scalar> w, int order, Span block, Range fronts, Chai
     if (!moves) head.x = 1;
     Reflection reflection(head);
     if (!reflection.holds)
-      reflection = Reflection::of_any(starts ? chain.shifts[bulge].first_column(w.from(p, p)) : head);
+      reflection = Reflection::of_any(starts ? shifts.first_column(w.from(p, p)) : head);
     ChainReflector& reflector = reflection.reflector;
     if (!moves) reflector.tau = 0;
     lanes.sync();
@@ -123,7 +126,7 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
   const Matrix<Scalar> window{stage.window, WINDOW_STRIDE};
   const Range aligned{round_down(block.first, 4), round_up(block.last + 1, 4)};
   const Range lines = matrices.z ? Range{0, matrices.n} : Range{block.first, block.last + 1};
-  const int last_front = round_up(block.last + 3 * chain.bulges, 4);
+  const int last_front = round_up(block.last + 3 * kBulges, 4);
 #pragma unroll 1
   for (int front = round_down(block.first + 3, 4); front < last_front; front += kWindowSteps) {
     const Range fronts{front, smaller(front + kWindowSteps, last_front)};
