@@ -5,7 +5,7 @@ import pytest
 
 import xlinalg
 from tests.support import losses, pencils
-from tests.support.libraries import library_fixture
+from tests.support.libraries import library_fixture, slow_in_jax
 from tests.support.losses import assert_derivatives
 from tests.support.matrices import gaussian
 
@@ -23,6 +23,7 @@ def test_eigh(framework, rng, kind):
     )
 
 
+@slow_in_jax
 def test_eigvalsh_of_the_upper_triangle(framework, rng):
     def loss(a):
         return losses.weighted_sum(xlinalg.eigvalsh(a, lower=False))
@@ -60,6 +61,7 @@ def test_b_alone_is_differentiated(framework, rng):
     assert_derivatives(framework, rng, loss, pencils.definite(rng, (3, 3), float), hermitian=True)
 
 
+@slow_in_jax
 def test_subsets_by_index(framework, rng):
     def loss(a, b):
         pairs = xlinalg.eigh(a, b, subset_by_index=(1, 2))
@@ -79,6 +81,7 @@ def test_eig_keeps_the_largest_component_real(framework, rng, kind):
 
 
 @both_kinds
+@slow_in_jax
 def test_eigvals(framework, rng, kind):
     def loss(a):
         return losses.of_values(xlinalg.eigvals(a, homogeneous_eigvals=True))
@@ -87,6 +90,7 @@ def test_eigvals(framework, rng, kind):
 
 
 @pytest.mark.parametrize(("right", "kind"), [(True, float), (False, complex)])
+@slow_in_jax
 def test_left_vectors(framework, rng, right, kind):
     def loss(a):
         w, *sides = xlinalg.eig(a, left=True, right=right)
@@ -96,6 +100,7 @@ def test_left_vectors(framework, rng, right, kind):
 
 
 @pytest.mark.parametrize("name", ["eigh", "eigvalsh", "eigvals"])
+@slow_in_jax
 def test_single_precision_gradient_equals_the_frameworks_own(framework, rng, name):
     def loss_through(linalg):
         def loss(a):
@@ -141,6 +146,7 @@ def test_hessian(framework, rng, loss):
     assert found == pytest.approx(losses.finite_difference(slope, [x], [v], 1e-3), rel=1e-5)
 
 
+@slow_in_jax
 def test_a_failed_matrix_leaves_its_neighbours_gradients_alone(framework, rng):
     def loss(a):
         w, v = xlinalg.eigh(a, errors="nan")

@@ -5,7 +5,7 @@ import scipy.linalg
 
 import xlinalg
 from tests.support import losses, pencils
-from tests.support.libraries import library_fixture
+from tests.support.libraries import library_fixture, slow_in_jax
 from tests.support.losses import assert_derivatives, relative_error, with_spectrum
 from tests.support.matrices import gaussian, hermitian_part
 
@@ -117,6 +117,7 @@ def test_gradient_at_every_gap_and_scale(framework, rng, name, kind):
         pytest.param(1, lambda xp, w: w + 100, id="offset"),
     ],
 )
+@slow_in_jax
 def test_gradient_for_functions_with_a_scale_of_their_own(framework, rng, centre, func):
     eps = np.finfo(float).eps
     gaps = [0, *np.geomspace(eps, 0.5, 40)]
@@ -153,6 +154,7 @@ def test_parameters_alone_get_gradients(framework, rng):
     )
 
 
+@slow_in_jax
 def test_piecewise_functions_of_a_singular_matrix(framework, rng):
     def loss(a):
         clipped = xlinalg.funmh(a, lambda w: losses.namespace(w).clip(w, min=0.5))

@@ -5,7 +5,7 @@ import pytest
 
 import xlinalg
 from tests.support import losses, pencils
-from tests.support.libraries import library_fixture
+from tests.support.libraries import library_fixture, slow_in_jax
 from tests.support.losses import assert_derivatives, relative_error, with_spectrum
 from tests.support.matrices import gaussian, hermitian_part
 
@@ -62,6 +62,7 @@ def test_projector_at_any_scale(framework, rng, dtype, n):
 
 
 @pytest.mark.parametrize("pencil_type", [1, 2, 3])
+@slow_in_jax
 def test_projector_of_a_pencil(framework, rng, pencil_type):
     def loss(a, b):
         w, v = xlinalg.eigh(a, b, type=pencil_type, subset_by_index=(1, 2))
@@ -76,6 +77,7 @@ def test_projector_of_a_pencil(framework, rng, pencil_type):
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.complex128])
+@slow_in_jax
 def test_spectral_projector_of_a_general_matrix_at_any_scale(framework, rng, kind):
     extreme = 1e30 if kind is np.float32 else 1e290
     scales = np.repeat([1 / extreme, 1, extreme], 60)[:, None, None]
@@ -111,6 +113,7 @@ def test_simple_pair_beside_dependent_eigenvectors(framework, rng):
 
 
 @pytest.mark.parametrize("kind", [np.float32, np.complex128])
+@slow_in_jax
 def test_eigenvalue_sum_of_a_general_matrix_of_low_rank(framework, rng, kind):
     def loss(a, scales):
         return ((xlinalg.eigvals(a) * (1 / scales[..., 0]) + 1) ** 2).sum().real
@@ -124,12 +127,14 @@ def test_eigenvalue_sum_of_a_general_matrix_of_low_rank(framework, rng, kind):
     )
 
 
+@slow_in_jax
 def test_a_long_jordan_block_gets_nan_and_not_noise(framework, rng):
     a = np.diag([4.0] + [1] * 39) + np.triu(rng.random((40, 40)), 1)
     (found,) = framework.gradient(_leading_pair, a.astype(np.float32))
     assert np.isnan(found).all()
 
 
+@slow_in_jax
 def test_close_but_distinct_eigenvalues_keep_their_large_gradient(framework):
     def loss(a):
         v = xlinalg.eigh(a).eigenvectors
@@ -146,6 +151,7 @@ def test_second_derivative_at_a_repeated_eigenvalue_is_nan_and_not_wrong(framewo
     assert np.isnan(found[0, 1, 0, 1])
 
 
+@slow_in_jax
 def test_second_derivative_of_a_simple_eigenvalue_asked_for_alone(framework):
     def loss(a):
         return xlinalg.eigvalsh(a, subset_by_index=(2, 2)).sum()

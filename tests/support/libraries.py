@@ -115,12 +115,18 @@ _MAKERS = {
 }
 
 
+def _cases(*prefixes):
+    return [
+        pytest.param(name, marks=[pytest.mark.gpu] if name.endswith("gpu") else [])
+        for name in _MAKERS
+        if name.startswith(prefixes or "")
+    ]
+
+
 def library_fixture(*prefixes):
     """A fixture over the libraries whose names start with one of the prefixes, or over all."""
-    names = [name for name in _MAKERS if name.startswith(prefixes or "")]
-    marks = {name: [pytest.mark.gpu] if name.endswith("gpu") else [] for name in names}
 
-    @pytest.fixture(params=[pytest.param(name, marks=marks[name]) for name in names])
+    @pytest.fixture(params=_cases(*prefixes))
     def fixture(request):
         library = _MAKERS[request.param]()
         library.on_gpu = request.param.endswith("gpu")
@@ -128,3 +134,8 @@ def library_fixture(*prefixes):
             yield library
 
     return fixture
+
+
+def slow_in_jax(test):
+    """For a test of the shared formulas that torch covers on the CPU in a tenth of JAX's time."""
+    return pytest.mark.parametrize("framework", _cases("torch", "jax-gpu"), indirect=True)(test)
