@@ -43,7 +43,8 @@ def test_signatures(name):
         signature = inspect.signature(getattr(library, name))
         return [(p.name, p.kind, p.default) for p in signature.parameters.values()]
 
-    assert parameters(linalg) == parameters(scipy.linalg)
+    device = ("device", inspect.Parameter.KEYWORD_ONLY, None)
+    assert parameters(linalg) == [*parameters(scipy.linalg), device]
 
 
 def test_every_other_name_is_scipys():
@@ -83,6 +84,7 @@ def test_dtypes(name, a_type):
         (np.stack([A] * 2), np.stack([A] * 3)),
         (A, -A),
         (A.astype(object),),
+        (np.eye(2) * 1e308,),
         (np.array([[1, np.nan], [0, 1]]),),
         (A, np.array([[1, np.inf], [0, 1]])),
     ],

@@ -17,21 +17,22 @@ import scipy.sparse
 from scipy.linalg.blas import find_best_blas_type
 
 from xlinalg._adapters import adapter_for, eager
-from xlinalg._problem import Array, DType, solving_dtype
+from xlinalg._problem import Array, DType, Status, solving_dtype
 from xlinalg._results import LinAlgError
 
 SINCE_1_18 = tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18)
 
 # The dtypes of other libraries that SciPy solves in single precision, and xlinalg in double.
 _NARROW_DTYPES = ("bool", "int8", "uint8", "int16", "uint16")
+_NOT_FINITE = "array must not contain infs or NaNs"
 
 
 def operands(
-    a: Any, b: Any, overwrite_a: bool, overwrite_b: bool, check_finite: bool, *, loops: bool
+    a: Any, b: Any, overwrite_a: bool, overwrite_b: bool, *, loops: bool
 ) -> tuple[Array, Array | None]:
     """`a` and `b`, checked as SciPy checks them and in the dtypes that it would solve."""
-    a = _operand("a", a, check_finite)
-    b = None if b is None else _operand("b", b, check_finite)
+    a = _operand("a", a)
+    b = None if b is None else _operand("b", b)
     present = [a] if b is None else [a, b]
     if loops and any(0 in x.shape[:-2] for x in present):
         raise ValueError("zero-size batches are not supported, as in SciPy: xlinalg accepts them")
@@ -42,19 +43,26 @@ def operands(
     return a, b
 
 
-def _operand(name: str, operand: Any, check_finite: bool) -> Array:
+def _operand(name: str, operand: Any) -> Array:
     if adapter_for(operand) is eager:
         operand = _as_numpy(operand)
-        xp = np
     else:
         xp = array_api_compat.array_namespace(operand)
         if any(operand.dtype == getattr(xp, narrow, None) for narrow in _NARROW_DTYPES):
             operand = xp.astype(operand, xp.float32)
     if operand.ndim < 2 or operand.shape[-1] != operand.shape[-2]:
         raise ValueError(f"expected a square matrix for {name}, got shape {tuple(operand.shape)}")
-    if check_finite and not xp.all(xp.isfinite(operand)):
-        raise ValueError("array must not contain infs or NaNs")
     return operand
+
+
+def require_finite(a: Array, b: Array | None) -> None:
+    """For the entries that a Hermitian solver would not read."""
+    for operand in (a,) if b is None else (a, b):
+        xp = array_api_compat.array_namespace(operand)
+        # The sum settles the common case without a temporary as long as the stack.
+        with np.errstate(all="ignore"):
+            if not (xp.isfinite(xp.sum(operand)) or xp.all(xp.isfinite(operand))):
+                raise ValueError(_NOT_FINITE)
 
 
 def _as_numpy(operand: Any) -> Array:
@@ -73,7 +81,10 @@ def _as_numpy(operand: Any) -> Array:
         )
     if array.dtype == object:
         raise ValueError("object arrays are not supported")
-    return array.astype(find_best_blas_type(dtype=array.dtype)[1], copy=False)
+    if array.dtype.char in "iIlLqQefdFD":
+        # The solvers convert these as SciPy does, a chunk at a time.
+        return array
+    return array.astype(find_best_blas_type(dtype=array.dtype)[1])
 
 
 def _may_be_reordered(arrays: Sequence[Array]) -> bool:
@@ -113,9 +124,11 @@ def packed(results: Sequence[Array], *, loops: bool) -> Sequence[Array]:
 
 @contextlib.contextmanager
 def failures_in_scipys_terms() -> Iterator[None]:
-    """Drops the advice to pass `errors`, which SciPy's signatures lack."""
     try:
         yield
     except LinAlgError as error:
+        if Status.NOT_FINITE in error._failures:
+            raise ValueError(_NOT_FINITE) from None
+        # SciPy's signatures lack the argument that the message goes on to advise.
         error.args = (str(error).partition(" Pass errors=")[0],)
         raise

@@ -2,6 +2,8 @@
 
 `eig`, `eigvals`, `eigh` and `eigvalsh` run xlinalg's solvers, on any array that xlinalg accepts,
 with the installed SciPy's signatures, return types and exceptions. Every other name is SciPy's own.
+
+The four take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
 """
 
 from __future__ import annotations
@@ -39,17 +41,19 @@ def eig(
     overwrite_b: bool = False,
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
+    *,
+    device: str | None = None,
 ) -> Any:
     """`scipy.linalg.eig`, solved by `xlinalg.eig`.
 
     The vectors are real if the input and all the eigenvalues of the whole stack are.
     """
     loops = not SINCE_1_18
-    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=loops)
+    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, loops=loops)
     with _conventions.failures_in_scipys_terms():
         results = _api.eig(
-            a, b, left, right, check_finite=False, homogeneous_eigvals=homogeneous_eigvals,
-            errors="raise",
+            a, b, left, right, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals,
+            errors="raise", device=device,
         )  # fmt: skip
     if not (left or right):
         return results
@@ -65,9 +69,21 @@ if TYPE_CHECKING or SINCE_1_18:
         overwrite_b: bool = False,
         check_finite: bool = True,
         homogeneous_eigvals: bool = False,
+        *,
+        device: str | None = None,
     ) -> Array:
         """`scipy.linalg.eigvals`, solved by `xlinalg.eigvals`."""
-        return eig(a, b, False, False, overwrite_a, overwrite_b, check_finite, homogeneous_eigvals)
+        return eig(
+            a,
+            b,
+            False,
+            False,
+            overwrite_a,
+            overwrite_b,
+            check_finite,
+            homogeneous_eigvals,
+            device=device,
+        )
 
 else:
 
@@ -77,9 +93,13 @@ else:
         overwrite_a: bool = False,
         check_finite: bool = True,
         homogeneous_eigvals: bool = False,
+        *,
+        device: str | None = None,
     ) -> Array:
         """`scipy.linalg.eigvals`, solved by `xlinalg.eigvals`."""
-        return eig(a, b, False, False, overwrite_a, False, check_finite, homogeneous_eigvals)
+        return eig(
+            a, b, False, False, overwrite_a, False, check_finite, homogeneous_eigvals, device=device
+        )
 
 
 def eigh(
@@ -95,6 +115,7 @@ def eigh(
     subset_by_index: Sequence[int] | None = None,
     subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
+    device: str | None = None,
 ) -> Any:
     """`scipy.linalg.eigh`, solved by `xlinalg.eigh`.
 
@@ -104,7 +125,9 @@ def eigh(
         raise ValueError(
             "expected no string for b or lower: name the triangle by lower=True or lower=False"
         )
-    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, check_finite, loops=True)
+    a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, loops=True)
+    if check_finite:
+        _conventions.require_finite(a, b)
     if a.shape[-1] == 0:
         subset_by_index = subset_by_value = None
     if subset_by_index is not None:
@@ -113,7 +136,7 @@ def eigh(
         results = _api.eigh(
             a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,
             check_finite=False, subset_by_index=subset_by_index, subset_by_value=subset_by_value,
-            driver=driver, errors="raise",
+            driver=driver, errors="raise", device=device,
         )  # fmt: skip
     return results if eigvals_only else _conventions.packed(results, loops=True)
 
@@ -130,10 +153,11 @@ def eigvalsh(
     subset_by_index: Sequence[int] | None = None,
     subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
+    device: str | None = None,
 ) -> Array:
     """`scipy.linalg.eigvalsh`, solved by `xlinalg.eigvalsh`."""
     return eigh(
         a, b, lower=lower, eigvals_only=True, overwrite_a=overwrite_a, overwrite_b=overwrite_b,
         type=type, check_finite=check_finite, subset_by_index=subset_by_index,
-        subset_by_value=subset_by_value, driver=driver,
+        subset_by_value=subset_by_value, driver=driver, device=device,
     )  # fmt: skip
