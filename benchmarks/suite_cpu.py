@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -19,6 +19,7 @@ from xlinalg.scipy import linalg as drop_in
 _PEERS = {"NumPy": np.linalg, "SciPy": scipy.linalg}
 # NumPy and SciPy each bring a BLAS, whose idle threads spin for about this long.
 _SPIN_SECONDS = 0.12
+_TURNS = 3
 
 
 class Cell(NamedTuple):
@@ -56,15 +57,20 @@ def compare(cell: Cell, dtype: str) -> Row:
         stacks.append(definite(np, cell.batch, cell.n, dtype))
     operands = [stack[0] if cell.batch == 1 else stack for stack in stacks]
 
-    def timed(library: Any) -> tuple[float, Any]:
-        call: Callable[[], Any] = functools.partial(getattr(library, name), *operands)
-        time.sleep(_SPIN_SECONDS)
-        return measure(call, seconds=0.15)
-
-    ours, result = timed(drop_in if remark else xlinalg)
+    libraries = {"ours": drop_in if remark else xlinalg} | {p: _PEERS[p] for p in cell.peers}
+    times = dict.fromkeys(libraries, np.inf)
+    # Taking turns keeps a host whose speed drifts from favouring one library.
+    for _ in range(_TURNS):
+        for label, library in libraries.items():
+            time.sleep(_SPIN_SECONDS if cell.n > 32 else 0)
+            call = functools.partial(getattr(library, name), *operands)
+            milliseconds, answer = measure(call, seconds=0.06, warm=True)
+            times[label] = min(times[label], milliseconds)
+            if label == "ours":
+                result = answer
     if len(operands) == 2:
         error = pencil_error(*operands, result)
     else:
         error = check(name, operands[0], tuple(result))
-    peers = {peer: timed(_PEERS[peer])[0] for peer in cell.peers}
-    return Row(cell.call, cell.batch, cell.n, dtype, ours, peers, cell.target, {"error": error})
+    ours = times.pop("ours")
+    return Row(cell.call, cell.batch, cell.n, dtype, ours, times, cell.target, {"error": error})
