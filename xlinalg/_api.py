@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from xlinalg._adapters import adapter_for
-from xlinalg._arguments import general_problem, hermitian_problem, value_range
+from xlinalg._arguments import general_problem, hermitian_problem
 from xlinalg._problem import Array, Errors, Problem
 from xlinalg._results import EighResult, EigResult
 from xlinalg._selection import homogeneous, within
@@ -246,8 +246,8 @@ def eigh(
         errors, route, device, progress,
     )  # fmt: skip
     results = adapter_for(a, b).solve(problem, a, b)
-    if subset_by_value is not None:
-        results = within(results, *value_range(subset_by_value))
+    if problem.interval is not None:
+        results = within(results, *problem.interval)
     return results[0] if eigvals_only else EighResult(*results)
 
 
@@ -289,8 +289,8 @@ def eigvalsh(
         errors, route, device, progress,
     )  # fmt: skip
     results = adapter_for(a, b).solve(problem, a, b)
-    if subset_by_value is not None:
-        results = within(results, *value_range(subset_by_value))
+    if problem.interval is not None:
+        results = within(results, *problem.interval)
     return results[0]
 
 

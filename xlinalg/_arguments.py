@@ -69,7 +69,7 @@ def hermitian_problem(
     device: Any,
     progress: bool,
 ) -> Problem:
-    """The problem of a call to `eigh` or `eigvalsh`. A subset by value is cut from its results."""
+    """The problem of a call to `eigh` or `eigvalsh`."""
     generalized = b is not None
     if generalized and isinstance(b, str | bool):
         triangle = b if isinstance(b, str) else "L" if b else "U"
@@ -86,7 +86,7 @@ def hermitian_problem(
             raise ValueError("pass either subset_by_index or subset_by_value, not both")
         subset_by_index = _index_range(subset_by_index)
     elif subset_by_value is not None:
-        value_range(subset_by_value)
+        subset_by_value = _value_range(subset_by_value)
     if driver is not None:
         subset = subset_by_index is not None or subset_by_value is not None
         _check_driver(driver, generalized, subset)
@@ -108,10 +108,11 @@ def hermitian_problem(
         route,
         device,
         bool(progress),
+        subset_by_value,
     )
 
 
-def value_range(subset_by_value: Any) -> tuple[float, float]:
+def _value_range(subset_by_value: Any) -> tuple[float, float]:
     """The bounds of the half-open interval (low, high]."""
     try:
         low, high = (float(bound) for bound in subset_by_value)

@@ -51,6 +51,9 @@ class Problem(NamedTuple):
     route: str | None = None
     device: str | None = None
     progress: bool = False
+    interval: tuple[float, float] | None = None
+    """Only the eigenpairs in (low, high] will be kept. The results have room for all, and a solver
+    may save work on the others: their vectors may hold anything, and their values -inf or inf."""
 
     @property
     def raising_statuses(self) -> int:

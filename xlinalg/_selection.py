@@ -31,34 +31,43 @@ def within(results: tuple[Array, ...], low: float, high: float) -> tuple[Array, 
             "cannot have: use subset_by_index"
         )
     xp = array_api_compat.array_namespace(values)
-    first, count = _positions(xp, values, low, high)
-    steps = xp.arange(count, dtype=first.dtype, device=array_api_compat.device(values))
-    indices = first[..., None] + steps
+    n, largest = values.shape[-1], float(xp.finfo(values.dtype).max)
+    if 0 in values.shape:
+        return tuple(result[..., :0] for result in results)
+    low, high = (x if abs(x) <= largest else math.copysign(math.inf, x) for x in (low, high))
+    # NaN is outside every comparison, so a failed matrix has nothing below and nothing above.
+    below = xp.asarray(xp.count_nonzero(values <= low, axis=-1))
+    above = xp.count_nonzero(values > high, axis=-1)
+    least, most = _extremes(xp, below * (n + 1) + above)
+    if least == most:
+        # The same indices in every matrix: slicing takes a fraction of the time of gathering.
+        first, beyond = divmod(least, n + 1)
+        if first == beyond == 0:
+            return results
+        return tuple(xp.astype(x[..., first : n - beyond], x.dtype, copy=True) for x in results)
+
+    count = _extremes(xp, n - above - below)[0]
+    most = _extremes(xp, xp.count_nonzero(values <= high, axis=-1) - below)[1]
+    if count < most:
+        raise ValueError(
+            f"the number of eigenvalues in ({low}, {high}] differs across the stack, from "
+            f"{count} to {most}, so they do not fit one array: use subset_by_index, or solve "
+            "for all of them and mask"
+        )
+    steps = xp.arange(count, dtype=below.dtype, device=array_api_compat.device(values))
+    indices = below[..., None] + steps
     return (
         xp.take_along_axis(values, indices, axis=-1),
         *(xp.take_along_axis(vectors, indices[..., None, :], axis=-1) for vectors in results[1:]),
     )
 
 
-def _positions(xp: Any, values: Array, low: float, high: float) -> tuple[Array, int]:
-    """Each matrix's first index in the interval, and the count that they have in common."""
-    largest, n = float(xp.finfo(values.dtype).max), values.shape[-1]
-    low, high = (x if abs(x) <= largest else math.copysign(math.inf, x) for x in (low, high))
-    first = xp.asarray(xp.count_nonzero(values <= low, axis=-1))
-    if 0 in values.shape:
-        return first, 0
-    # NaN is outside every comparison, so a failed matrix counts n in one and 0 in the other.
-    at_least = xp.count_nonzero(values <= high, axis=-1) - first
-    at_most = n - xp.count_nonzero(values > high, axis=-1) - first
+def _extremes(xp: Any, counts: Array) -> tuple[int, int]:
     try:
-        most, fewest = int(xp.max(at_least)), int(xp.min(at_most))
+        if counts.ndim == 0:
+            only = int(counts)
+            return only, only
+        return int(xp.min(counts)), int(xp.max(counts))
     except TypeError as error:
         error.add_note("subset_by_value needs concrete values: when tracing, use subset_by_index")
         raise
-    if fewest < most:
-        raise ValueError(
-            f"the number of eigenvalues in ({low}, {high}] differs across the stack, from "
-            f"{fewest} to {most}, so they do not fit one array: use subset_by_index, or solve "
-            "for all of them and mask"
-        )
-    return first, fewest

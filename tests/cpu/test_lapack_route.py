@@ -50,6 +50,11 @@ def test_a_few_separate_pairs_need_no_full_solve(rng, dtype, routines):
     assert [name for name, *_ in routines] == ["sytrd", "stebz", "stein", "syrk", "ormtr"]
 
 
+def test_a_narrow_interval_needs_no_full_solve(rng, dtype, routines):
+    xlinalg.eigh(pencils.hermitian(rng, (120, 120), dtype), subset_by_value=(0, 0.5))
+    assert [name for name, *_ in routines] == ["sytrd", *["stebz"] * 3, "stein", "syrk", "ormtr"]
+
+
 def test_inverse_iteration_is_checked():
     diagonal, beside = np.array([[1.0, 1.0, 2.0]]), np.zeros((1, 3))
     values, axes = np.ones((1, 2)), np.eye(3)[None]

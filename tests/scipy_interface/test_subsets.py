@@ -54,23 +54,50 @@ def test_by_value_where_the_indices_differ(solve, rng, n):
     accuracy.assert_eigh(a, 4 * w, 2 * v)
 
 
+@pytest.mark.parametrize("n", [40, 200])
+def test_by_value_on_every_family(solve, rng, n):
+    if n > 100 and not solve.target.is_real_gpu:
+        pytest.skip("too slow without a GPU")
+    for dtype in solve.dtypes(emulated="d"):
+        families = list(matrices.hermitian_families(rng, n, dtype).values())
+        for a in families[:: 5 if solve.is_emulated else 1]:
+            exact = np.linalg.eigvalsh(a.astype(complex))
+            doubt = 4 * n * np.finfo(dtype).eps * abs(a.astype(complex)).sum(axis=0).max()
+            for low, high in ((-np.inf, exact[1]), (exact[n // 2], np.inf), exact[[-4, -2]]):
+                if low < high:
+                    w, v = solve(xlinalg.eigh, a, subset_by_value=(low, high))
+                    fewest, most = (
+                        np.count_nonzero((exact > low - x) & (exact <= high + x))
+                        for x in (-doubt, doubt)
+                    )
+                    assert fewest <= len(w) <= most
+                    assert ((w > w.dtype.type(low)) & (w <= w.dtype.type(high))).all()
+                    if len(w):
+                        accuracy.assert_eigh(a, w, v)
+
+
+@pytest.mark.parametrize("n", [6, 40])
 @pytest.mark.parametrize(
     ("bounds", "expected"),
     [
         ((1, 3), [2, 3]),
         ((-np.inf, 1), [0, 1]),
-        ((4, 1e300), [5]),
+        ((4, 5), [5]),
+        ((39, 1e300), []),
         ((2.25, 2.75), []),
-        ((-np.inf, np.inf), range(6)),
-        # As in SciPy, the bounds are rounded to the matrix's precision.
-        ((1 - 1e-12, 3 - 1e-12), [2, 3]),
+        ((-1e300, 5), range(6)),
     ],
 )
-def test_the_interval_is_open_below_and_closed_above(target, bounds, expected):
-    a = np.diag(np.arange(6, dtype=np.float32))
+def test_the_interval_is_open_below_and_closed_above(target, n, bounds, expected):
+    a = np.diag(np.arange(n, dtype=np.float32 if n == 6 or not target.device else float))
     w, v = target.call(xlinalg.eigh, a, subset_by_value=bounds)
     assert w.tolist() == list(expected)
-    assert (abs(v) == np.eye(6)[:, expected]).all()
+    assert (abs(v) == np.eye(n)[:, expected]).all()
+
+
+def test_the_bounds_are_rounded_to_the_matrixs_precision_as_in_scipy():
+    a = np.diag(np.arange(40, dtype=np.float32))
+    assert xlinalg.eigvalsh(a, subset_by_value=(1 - 1e-12, 3 - 1e-12)).tolist() == [2, 3]
 
 
 def test_counts_that_differ_across_the_stack(solve):

@@ -20,15 +20,16 @@ def solve(task: Task, stack: Stack) -> None:
     if task.n <= SMALL_ORDER and driver in (None, "evd") and _solve_by_gufunc(task, stack):
         return
     a = hermitian_copy(task, stack.a)
-    if driver is None and task.count < task.n:
-        values, rows, solved = subset.solve(task, a)
+    wanted = slice(None)
+    if driver is None and (task.count < task.n or task.problem.interval):
+        values, rows, solved, wanted = subset.solve(task, a)
     elif driver in ("evr", "evx"):
         values, rows, solved = _by_range_driver(task, a, driver)
     else:
         values, rows, solved = _by_full_driver(task, a, driver or "evd")
     stack.values[...] = values
     if stack.right is not None:
-        np.conj(rows.mT, out=stack.right)
+        np.conj(rows.mT, out=stack.right[:, :, wanted])
     if driver in ("evr", "evx"):
         # Inside a cluster these return too few pairs, or none.
         default = task._replace(problem=task.problem._replace(driver=None))

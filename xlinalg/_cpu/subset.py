@@ -19,8 +19,11 @@ _FEW_PAIRS = 12
 _FEW_VALUES = 24
 
 
-def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
-    """Values, vectors as rows, and which matrices converged. Overwrites a `hermitian_copy`."""
+def solve(task: Task, a: Array) -> tuple[Array, Array, Array, slice]:
+    """Values, vectors as rows, which matrices converged, and the values that have a vector.
+
+    Overwrites a `hermitian_copy`.
+    """
     n, batch, real = task.n, task.batch, a.real.dtype
     triangle = lapack_triangle(task)
     exponents = _scale(a, task.problem.lower)
@@ -28,7 +31,12 @@ def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
     tau = np.empty((batch, n), a.dtype)
     lapack.run("sytrd", a.dtype, batch, triangle, n, a, n, diagonal, beside, tau, Work(a.dtype))
 
-    values = np.empty((batch, task.count), real)
+    all_values, wanted = np.full((batch, task.count), np.inf, real), slice(None)
+    if task.problem.interval:
+        wanted = _indices_around(task.problem.interval, diagonal, beside, exponents)
+        all_values[:, : wanted.start] = -np.inf
+        task = task._replace(problem=task.problem._replace(subset=(wanted.start, wanted.stop - 1)))
+    values = all_values[:, wanted]
     rows = np.empty((batch, task.count if task.problem.right else 0, n), a.dtype)
     solved = np.zeros(batch, bool)
     if task.count * (_FEW_PAIRS if task.problem.right else _FEW_VALUES) <= n:
@@ -42,7 +50,30 @@ def solve(task: Task, a: Array) -> tuple[Array, Array, Array]:
         lapack.run(
             "ormtr", a.dtype, batch, "L", triangle, "N", n, task.count, a, n, tau, rows, n, work
         )
-    return np.ldexp(values, exponents[:, None]), rows, solved
+    return np.ldexp(all_values, exponents[:, None]), rows, solved, wanted
+
+
+def _indices_around(
+    interval: tuple[float, float], diagonal: Array, beside: Array, exponents: Array
+) -> slice:
+    """One or more indices, among which are those of each matrix's eigenvalues in the interval."""
+    (batch, n), real, integer = diagonal.shape, diagonal.dtype, lapack.integer()
+    # The scaled spectrum is well within this reach, and rounding moves it less than the margin.
+    reach = np.full(1, 64 * n, real)
+    margin = reach * np.finfo(real).eps
+
+    def count_up_to(bound: float, shift: Array) -> Array:
+        limits = (np.ldexp(bound, -exponents) + shift).clip(-reach / 2, reach / 2).astype(real)
+        found, results = np.zeros(batch, integer), (scratch(n, x) for x in (real, integer, integer))
+        # With so wide a tolerance, xSTEBZ only counts.
+        lapack.run(
+            "stebz", real, batch, "V", "B", n, -reach, limits, 0, 0, 2 * reach, diagonal, beside,
+            found, scratch(1, integer), *results, scratch(4 * n, real), scratch(3 * n, integer),
+        )  # fmt: skip
+        return found
+
+    first = min(int(count_up_to(interval[0], -margin).min()), n - 1)
+    return slice(first, max(int(count_up_to(interval[1], margin).max()), first + 1))
 
 
 def _scale(a: Array, lower: bool) -> Array:

@@ -18,7 +18,7 @@ __all__ = ["Algebra", "Point", "jvp", "narrow", "reads_operands", "vjp", "widen"
 
 def widen(problem: Problem) -> Problem:
     """The problem whose results the derivatives of `problem` need: every value and vector."""
-    return problem._replace(right=True, subset=None)
+    return problem._replace(right=True, subset=None, interval=None)
 
 
 def narrow(problem: Problem, results: Sequence[Array]) -> tuple[Array, ...]:

@@ -22,9 +22,11 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
 
 
 def _constant(field: Any) -> Any:
-    """Dynamo makes an integer symbolic once it has seen it change."""
+    """Dynamo makes a number symbolic once it has seen it change."""
     if isinstance(field, list | tuple):
         return tuple(map(_constant, field))
+    if isinstance(field, torch.SymFloat):
+        return float(field)
     return int(field) if isinstance(field, torch.SymInt) else field
 
 
