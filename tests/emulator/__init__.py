@@ -56,6 +56,7 @@ class EmulatedGpu(Gpu):
             assert max(grid[1:]) < 2**16, grid
             assert 0 < threads <= 1024, threads
             assert shared_bytes <= self.facts.shared_bytes, shared_bytes
+            assert not cooperative or self.facts.platform == "cuda", "CuPy lacks it on ROCm"
             assert not cooperative or math.prod(grid) * threads <= 2048 * self.facts.processors
             self._run(spec, entry, grid, threads, arguments, shared_bytes, cooperative)
 
@@ -70,6 +71,9 @@ class EmulatedGpu(Gpu):
         fault = build.runtime().emulate(caller, words, *shape, self.reverse, cooperative, single)
         if fault:
             raise RuntimeError(f"{entry}: {FAULTS[fault]}")
+
+    def address(self, array):
+        return array.ctypes.data
 
     def free_bytes(self):
         return self.facts.total_bytes

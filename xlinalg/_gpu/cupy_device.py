@@ -85,6 +85,9 @@ class CupyGpu(Gpu):
 
         return launch
 
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
     def free_bytes(self) -> int:
         pool = self.xp.get_default_memory_pool()
         free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()

@@ -63,6 +63,10 @@ class Gpu(abc.ABC):
     def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...
 
     @abc.abstractmethod
+    def address(self, array: Array) -> int:
+        """The pointer that `array` stands for in a launch."""
+
+    @abc.abstractmethod
     def free_bytes(self) -> int:
         """The memory that an allocation could still get."""
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from xlinalg._gpu.device import Gpu
+import functools
+
+from xlinalg._gpu.device import DeviceFacts, Gpu
 from xlinalg._gpu.large_hermitian import back_transform, reduction, tridiagonal
-from xlinalg._gpu.large_hermitian.launching import Crews
+from xlinalg._gpu.large_hermitian.schedule import Program, Schedule
 from xlinalg._problem import Stack, Task
 
 _SMALLEST_ORDER = 33
@@ -19,17 +21,26 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    scratch = reduction.scratch_bytes(device.facts, task)
-    if task.problem.right:
-        scratch = max(scratch, tridiagonal.scratch_bytes(task), back_transform.scratch_bytes(task))
-    return reduction.result_bytes(device.facts, task) + scratch
+    return _schedule(device.facts, task).workspace_bytes
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
-    crews = Crews(device)
-    reduced = reduction.reduce(device, task, stack, crews)
+    _program(device, task).run(stack)
+
+
+@functools.lru_cache(maxsize=256)
+def _program(device: Gpu, task: Task) -> Program:
+    return Program(device, _schedule(device.facts, task))
+
+
+@functools.lru_cache(maxsize=256)
+def _schedule(facts: DeviceFacts, task: Task) -> Schedule:
+    schedule = Schedule(facts, task)
+    reduced = reduction.reduce(schedule)
     if task.problem.right:
-        tridiagonal.divide_and_conquer(device, task, reduced, stack, crews)
-        back_transform.apply(device, task, reduced, stack.right)
+        with schedule.stage():
+            tridiagonal.divide_and_conquer(schedule, reduced)
+        back_transform.apply(schedule, reduced)
     else:
-        tridiagonal.bisect(device, task, reduced, stack.values)
+        tridiagonal.bisect(schedule, reduced)
+    return schedule

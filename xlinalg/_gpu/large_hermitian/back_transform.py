@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import NamedTuple
 
-from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.device import blocks_for
 from xlinalg._gpu.large_hermitian.launching import (
     PACK_BYTES,
     ProductShape,
@@ -13,107 +14,133 @@ from xlinalg._gpu.large_hermitian.launching import (
     round_up,
 )
 from xlinalg._gpu.large_hermitian.reduction import Reduced
-from xlinalg._problem import Array, Task
+from xlinalg._gpu.large_hermitian.schedule import VECTORS, Argument, Module, Schedule
 
-_STAGED_BYTES = 32 * 1024
+_STAGED_BYTES = 16 * 1024
+_COLUMN_THREADS = 256
 
 
 class Tuning(NamedTuple):
-    column_bytes: int = 4096
+    column_order: int = 0
     """Vectors up to this size stay in registers. Longer ones take matrix products."""
-    packs: int = 8
-    lane_packs: int = 16
+    lane_packs: int = 24
     """Sixteen-byte packs of vectors that a lane holds."""
-    threads: int = 128
-    width: int = 128
+    shape: tuple[int, int] | None = None
+    width: int = 0
     """Reflectors in a block."""
+    split_tiles: int = 2
 
 
 TUNING = Tuning()
+_COLUMN_ORDERS = {"f": 385, "d": 193, "F": 385, "D": 161}
 
 
-def _in_registers(task: Task) -> bool:
-    return (task.n - 1) * task.dtype.itemsize <= TUNING.column_bytes
+def apply(schedule: Schedule, reduced: Reduced) -> None:
+    task = schedule.task
+    few = task.batch * task.count <= 4 * schedule.facts.processors
+    limit = 1 + 4096 // task.dtype.itemsize if few else _COLUMN_ORDERS[task.dtype.char]
+    if task.n <= (TUNING.column_order or limit):
+        _reflect_columns(schedule, reduced)
+    else:
+        _reflect_blocks(schedule, reduced)
 
 
-def _block_scalars(task: Task) -> tuple[int, int, int]:
-    """For each matrix: the blocks' squares, their projectors, and one block's shadows."""
-    width = TUNING.width
-    blocks = blocks_for(task.n, width)
-    projector_rows = blocks * (blocks - 1) // 2 * width + task.n
-    return blocks * width * width, projector_rows * width, width * task.count
+class _Columns(NamedTuple):
+    """A team of lanes holds `columns` vectors, each lane `packs` packs of each."""
+
+    team: int
+    columns: int
+    packs: int
 
 
-def scratch_bytes(task: Task) -> int:
-    if _in_registers(task):
-        return 0
-    squares, projectors, shadows = _block_scalars(task)
-    return task.batch * (max(squares, shadows) + squares + projectors) * task.dtype.itemsize
+def _column_shape(schedule: Schedule) -> _Columns:
+    """The shape that issues the fewest instructions on the busiest scheduler."""
+    task, facts = schedule.task, schedule.facts
+    pack, words = PACK_BYTES // task.dtype.itemsize, task.dtype.itemsize // 4
+    product_cost = (4 if task.dtype.kind == "c" else 1) * task.real_dtype.itemsize // 4
+    # Orders share a compiled kernel eight at a time.
+    column_packs = round_up(task.n - 1, 8) // pack
+
+    def cost(shape: _Columns) -> float:
+        warps = task.batch * blocks_for(task.count, facts.lanes // shape.team * shape.columns)
+        mean_packs = (shape.packs + 1) / 2
+        products = shape.columns * (2 * mean_packs * pack + 1) * product_cost
+        shuffles = shape.columns * (shape.team.bit_length() - 1) * words
+        issued = products + mean_packs + 2 * shuffles + 8
+        # Four schedulers share the path to shared memory.
+        busy = max(issued, 4 * (2 * mean_packs + shuffles)) + issued / 4
+        return busy * max(2, warps / (4 * facts.processors))
+
+    shapes = [
+        _Columns(team, columns, blocks_for(column_packs, team))
+        for team, columns in itertools.product((2, 4, 8, 16, 32), range(1, 7))
+    ]
+    if TUNING.shape:
+        return _Columns(*TUNING.shape, blocks_for(column_packs, TUNING.shape[0]))
+    fitting = (shape for shape in shapes if shape.packs * (shape.columns + 1) <= TUNING.lane_packs)
+    return min(fitting, key=cost)
 
 
-def apply(device: Gpu, task: Task, reduced: Reduced, vectors: Array) -> None:
-    (_reflect_columns if _in_registers(task) else _reflect_blocks)(device, task, reduced, vectors)
-
-
-def _matrices(reduced: Reduced) -> tuple[Array, int, int]:
-    _, columns, ld = reduced.reflectors.shape
-    return reduced.reflectors, columns * ld, ld
-
-
-def _reflect_columns(device: Gpu, task: Task, reduced: Reduced, vectors: Array) -> None:
-    itemsize, threads = task.dtype.itemsize, TUNING.threads
-    column_packs = blocks_for((task.n - 1) * itemsize, PACK_BYTES)
-    team = min(32, power_of_two_above(blocks_for(column_packs, TUNING.packs)))
-    # A short stack spreads its columns thinly, to reach more processors.
-    while team < 32 and task.batch * task.count * team < 128 * device.facts.processors:
-        team *= 2
-    packs = round_up(blocks_for(column_packs, team), 2)
-    crowded = task.batch * task.count * team >= 1024 * device.facts.processors
-    columns = max(1, TUNING.lane_packs // max(packs, 4)) if crowded else 1
+def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
+    task, lanes, itemsize = schedule.task, schedule.facts.lanes, schedule.task.dtype.itemsize
+    team, columns, packs = _column_shape(schedule)
     reflector_bytes = team * packs * PACK_BYTES
     staged = min(
-        team * PACK_BYTES // itemsize, 32, _STAGED_BYTES // power_of_two_above(reflector_bytes)
+        team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // power_of_two_above(reflector_bytes)
     )
-    kernel = device.kernel(
-        "reflect_columns",
-        "reflect_columns",
-        task.dtype,
-        THREADS=threads,
-        TEAM=team,
-        PACKS=packs,
-        COLUMNS=columns,
-        STAGED=staged,
+    warps = blocks_for(task.count, lanes // team * columns)
+    block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS // 2))
+    defines = {"TEAM": team, "PACKS": packs, "COLUMNS": columns, "STAGED": staged}
+    schedule.launch(
+        Module("reflect_columns", task.dtype, defines),
+        task.batch * blocks_for(warps, block_warps),
+        block_warps * lanes,
+        *(reduced.reflectors, reduced.ld, task.n, reduced.tau, VECTORS, task.count),
+        shared_bytes=staged * (reflector_bytes + itemsize),
     )
-    blocks = task.batch * blocks_for(task.count, threads // team * columns)
-    arguments = (*_matrices(reduced), reduced.tau, task.n, vectors, task.count)
-    kernel(blocks, threads, *arguments, shared_bytes=staged * (reflector_bytes + itemsize))
 
 
-def _reflect_blocks(device: Gpu, task: Task, reduced: Reduced, vectors: Array) -> None:
-    xp, n, batch, count, width = device.xp, task.n, task.batch, task.count, TUNING.width
-    square_scalars, projector_scalars, shadow_scalars = _block_scalars(task)
-    shadows = squares = xp.empty(batch * max(square_scalars, shadow_scalars), task.dtype)
-    factors = xp.empty(batch * square_scalars, task.dtype)
-    projectors = xp.empty(batch * projector_scalars, task.dtype)
-    matrices, blocks = (*_matrices(reduced), n), blocks_for(n, width)
+def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
+    task, facts = schedule.task, schedule.facts
+    n, batch, count, itemsize = task.n, task.batch, task.count, task.dtype.itemsize
+    width = TUNING.width or (64 if n <= 384 else 128)
+    blocks, matrices = blocks_for(n, width), (reduced.reflectors, reduced.ld, n)
 
-    def launch(entry: str, shape: ProductShape, grid: int, threads: int, *arguments: Array) -> None:
-        kernel = device.kernel(
-            "reflect_blocks", entry, task.dtype, cooperative=False, WIDTH=width, **shape.defines()
-        )
-        kernel(grid, threads, *arguments, shared_bytes=shape.shared_bytes(task.dtype))
+    def module(shape: ProductShape) -> Module:
+        return Module("reflect_blocks", task.dtype, {"WIDTH": width, **shape.defines()})
 
     def multiply(
-        entry: str, products: int, rows: int, columns: int, *arguments: Array
-    ) -> ProductShape:
-        shape = product_shape(device.facts, task.dtype, products, rows, columns)
-        launch(entry, shape, products * shape.tiles(rows, columns), shape.threads, *arguments)
-        return shape
+        entry: str, products: int, rows: int, columns: int, *arguments: Argument
+    ) -> Module:
+        shape = product_shape(facts, task.dtype, products, rows, columns)
+        grid, shared_bytes = products * shape.tiles(rows, columns), shape.shared_bytes(task.dtype)
+        schedule.launch(
+            module(shape), grid, shape.threads, *arguments, entry=entry, shared_bytes=shared_bytes
+        )
+        return module(shape)
 
-    shape = multiply("overlaps", batch * blocks, width, width, *matrices, squares)
-    launch("triangles", shape, batch * blocks * width // 8, 256, squares, reduced.tau, n, factors)
-    multiply("projectors", batch * blocks, n - 1, width, *matrices, factors, projectors)
+    projector_rows = blocks * (blocks - 1) // 2 * width + n
+    projectors = schedule.reserve(batch * projector_rows * width * itemsize)
+    with schedule.stage():
+        squares, factors = (schedule.reserve(batch * blocks * width**2 * itemsize) for _ in "sf")
+        compiled = multiply("overlaps", batch * blocks, width, width, *matrices, squares)
+        arguments = (squares, reduced.tau, n, factors)
+        schedule.launch(compiled, batch * blocks * width // 8, 256, *arguments, entry="triangles")
+        multiply("projectors", batch * blocks, n - 1, width, *matrices, factors, projectors)
+
+    tiles = batch * blocks_for(width, 64) * blocks_for(count, 64)
+    most_splits = max(1, min(TUNING.split_tiles * facts.processors // tiles, 16, n // width))
+    shadows = schedule.reserve(most_splits * batch * width * count * itemsize)
     for block in range(blocks):
         rows = min(n, (block + 1) * width) - 1
-        multiply("project", batch, width, count, projectors, n, block, vectors, count, shadows)
-        multiply("subtract", batch, rows, count, *matrices, block, shadows, vectors, count)
+        span = max(64, round_up(blocks_for(rows, most_splits), 16))
+        splits = blocks_for(rows, span)
+        operands = (projectors, n, block, VECTORS, count, shadows, batch, span)
+        multiply("project", batch * splits, width, count, *operands)
+        if splits > 1:
+            used = min(width, n - block * width) * count
+            sizes = (shadows, batch, width * count, used, splits)
+            schedule.launch(
+                compiled, blocks_for(batch * used, 256), 256, *sizes, entry="add_shadows"
+            )
+        multiply("subtract", batch, rows, count, *matrices, block, shadows, VECTORS, count)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
-from xlinalg._gpu.device import DeviceFacts, Gpu, blocks_for
-from xlinalg._problem import Array, DType
+from xlinalg._gpu.device import DeviceFacts, blocks_for
+from xlinalg._problem import DType
 
 PACK_BYTES = 16
 
@@ -19,21 +17,6 @@ def round_up(value: int, multiple: int) -> int:
 def power_of_two_above(value: int) -> int:
     """The smallest power of two that is at least `value`."""
     return 1 << (value - 1).bit_length()
-
-
-class Crews:
-    """The barrier words of kernels/large_hermitian/crew.cuh, for the launches of one solve."""
-
-    def __init__(self, device: Gpu) -> None:
-        self._device = device
-        self._words: Array | None = None
-
-    def arguments(self, size: int) -> tuple[int, Array | None]:
-        """The last two arguments of a kernel whose crews have `size` blocks."""
-        if size > 1 and self._words is None:
-            # No launch has more than four blocks on a processor.
-            self._words = self._device.xp.zeros(2 * self._device.facts.processors, np.uint32)
-        return size, self._words
 
 
 class ProductShape(NamedTuple):

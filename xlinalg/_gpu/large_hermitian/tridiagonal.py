@@ -2,132 +2,205 @@
 
 from __future__ import annotations
 
-import functools
 from typing import NamedTuple
 
-import numpy as np
-
-from xlinalg._gpu.device import DeviceFacts, Gpu, blocks_for
-from xlinalg._gpu.large_hermitian.launching import Crews, ProductShape, product_shape, round_up
+from xlinalg._gpu.device import blocks_for
+from xlinalg._gpu.large_hermitian.launching import product_shape, round_up
 from xlinalg._gpu.large_hermitian.reduction import Reduced
-from xlinalg._problem import Array, Stack, Task
+from xlinalg._gpu.large_hermitian.schedule import (
+    NULL,
+    STATUS,
+    VALUES,
+    VECTORS,
+    Address,
+    Module,
+    Schedule,
+)
 
+_BISECTION_THREADS = 128
+_PIECE_THREADS = 256
 _MERGE_THREADS = 512
-_DEFLATION_CHUNK = 256
-_LEAF_THREADS = 64
-# Bytes for each eigenvalue, by the size of a real: RowRecord, ColumnRecord, and Merge's arrays.
-_RECORD_BYTES = {4: (16, 20, 48), 8: (32, 32, 96)}
+_FACTOR_ROWS = 8
 
 
 class Tuning(NamedTuple):
-    leaf: int = 16
-    merge_lanes: int = 768
+    piece: int = 64
+    piece_team: int = 0
+    piece_threads: int = 256
+    piece_blocks: int = 0
+    merge_lanes: int = 2048
     """Lanes share a root until a processor has this many."""
-    bisection_lanes: int = 512
+    merge_blocks: int = 2
+    bisection_lanes: int = 1024
 
 
 TUNING = Tuning()
 
 
-class _Level(NamedTuple):
-    level: int
-    team: int
-    crew: int
-    threads: int
-    width: int
-    """The length of a row of merged vectors."""
-    shape: ProductShape
-    tiles: int
-
-
-def _team(facts: DeviceFacts, eigenvalues: int, lanes_wanted: int, most: int = 16) -> int:
+def _team(schedule: Schedule, eigenvalues: int, lanes_wanted: int, most: int = 16) -> int:
     """The lanes for each eigenvalue: several only where that fills an otherwise idle device."""
-    spare = min(most, facts.processors * lanes_wanted // eigenvalues)
+    spare = min(most, schedule.facts.processors * lanes_wanted // eigenvalues)
     return 16 if spare >= 16 else 4 if spare >= 4 else 1
 
 
-def bisect(device: Gpu, task: Task, reduced: Reduced, values: Array) -> None:
-    team = _team(device.facts, task.batch * task.count, TUNING.bisection_lanes)
-    threads = 64 if task.count * team <= 512 else 128
-    kernel = device.kernel("bisect", "bisect", task.real_dtype, THREADS=threads, TEAM=team)
-    blocks = task.batch * blocks_for(task.count * team, threads)
-    arguments = (reduced.d, reduced.e, task.n, reduced.exponents, values, task.first, task.count)
-    kernel(blocks, threads, *arguments, shared_bytes=threads // 2)
-
-
-def _depth(n: int) -> int:
-    """How often the matrix is halved."""
-    return (blocks_for(n, TUNING.leaf) - 1).bit_length()
-
-
-@functools.lru_cache(maxsize=1024)
-def _levels(facts: DeviceFacts, task: Task) -> tuple[_Level, ...]:
-    levels = []
-    for level in reversed(range(_depth(task.n))):
-        size, merges = blocks_for(task.n, 1 << level), task.batch << level
-        team = _team(facts, task.batch * task.n, TUNING.merge_lanes, most=size // 4)
-        crew = max(1, min(size * team // 256, facts.processors // merges))
-        lanes = blocks_for(size * team, crew)
-        threads = round_up(blocks_for(lanes, blocks_for(lanes, _MERGE_THREADS)), facts.lanes)
-        half, width = blocks_for(size, 2), size if level else task.count
-        shape = product_shape(facts, task.real_dtype, 2 * merges, half, width)
-        tiles = 2 * merges * shape.tiles(half, width)
-        levels.append(_Level(level, team, crew, threads, width, shape, tiles))
-    return tuple(levels)
-
-
-def scratch_bytes(task: Task) -> int:
-    real = task.real_dtype.itemsize
-    vectors = (blocks_for(task.n, 2) + blocks_for(task.n, 4) + 1) * real
-    return round_up(task.batch * task.n, 2) * (vectors + sum(_RECORD_BYTES[real]) + 4)
-
-
-def divide_and_conquer(
-    device: Gpu, task: Task, reduced: Reduced, stack: Stack, crews: Crews
-) -> None:
-    """Fill the stack's values, and its vectors with those of the tridiagonal matrices."""
-    xp, n, real = device.xp, task.n, task.real_dtype
-    entries = round_up(task.batch * n, 2)
-    # Level 0 goes to the results, and the others alternate between two buffers.
-    buffers = [xp.empty(entries * blocks_for(n, pieces), real) for pieces in (4, 2)]
-    rows, columns, scratch = (xp.empty(entries * s, np.uint8) for s in _RECORD_BYTES[real.itemsize])
-    values, order = xp.empty(entries, real), xp.empty(entries, np.int32)
-    records = (rows, columns, order)
-    results = (stack.status, reduced.exponents, stack.values, task.first, task.count)
-
-    depth = _depth(n)
-    vectors = buffers[depth % 2]
-    leaf = TUNING.leaf
-    device.kernel("solve_leaves", "solve_leaves", real, THREADS=_LEAF_THREADS, LEAF=leaf)(
-        blocks_for((task.batch << depth) * leaf // 2, _LEAF_THREADS),
-        _LEAF_THREADS,
-        *(reduced.d, reduced.e, n, depth, task.batch, values, vectors, stack.status),
-        shared_bytes=2 * leaf * _LEAF_THREADS * real.itemsize,
+def bisect(schedule: Schedule, reduced: Reduced) -> None:
+    task, threads = schedule.task, _BISECTION_THREADS
+    n, batch = task.n, task.batch
+    team = _team(schedule, batch * task.count, TUNING.bisection_lanes)
+    module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team})
+    rows = schedule.reserve(batch * (1 + round_up(n, 8)) * 2 * task.real_dtype.itemsize)
+    schedule.launch(
+        module,
+        blocks_for(32 * batch, threads),
+        threads,
+        *(reduced.d, reduced.e, n, batch, rows),
+        entry="bound_spectra",
+    )
+    schedule.launch(
+        module,
+        blocks_for(batch * task.count * team, threads),
+        threads,
+        *(rows, n, batch, reduced.exponents, VALUES, task.first, task.count),
     )
 
-    for level, team, crew, threads, width, shape, tiles in _levels(device.facts, task):
-        kernel = device.kernel(
-            "merge_values",
-            "merge_values",
-            real,
-            cooperative=crew > 1,
-            THREADS=_MERGE_THREADS,
-            TEAM=team,
-        )
-        arguments = (values, reduced.e, vectors, n, level, *records, scratch, entries, *results)
-        kernel(
-            (task.batch << level) * crew,
+
+class _Vectors(NamedTuple):
+    """The eigenvectors of one level: n rows of `width` entries, each of `parts` reals."""
+
+    address: Address
+    width: int
+    parts: int = 1
+
+
+def _merge_bytes(schedule: Schedule, eigenvalues: int) -> int:
+    """The size of MergeArrays in merge.cuh."""
+    return round_up(eigenvalues, 4) * (15 * schedule.task.real_dtype.itemsize + 12)
+
+
+def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
+    """Fill the stack's values, and its vectors with those of the tridiagonal matrices."""
+    task = schedule.task
+    n, entries, real = task.n, task.batch * task.n, task.real_dtype.itemsize
+    results = _Vectors(VECTORS, task.count, task.dtype.itemsize // real)
+    depth = (blocks_for(n, TUNING.piece) - 1).bit_length()
+    if depth == 0:
+        _solve_pieces(schedule, reduced, 0, VALUES, results, NULL, 0)
+        return
+
+    # The levels below the results take turns between two buffers.
+    buffers = [schedule.reserve(entries * blocks_for(n, pieces) * real) for pieces in (4, 2)]
+    levels = [results]
+    levels += [_Vectors(buffers[i % 2], blocks_for(n, 1 << i)) for i in range(1, depth + 1)]
+    factors = schedule.reserve(entries * max(level.width for level in levels) * real)
+    memory = schedule.reserve(_merge_bytes(schedule, entries))
+    columns = schedule.reserve(entries * 6 * real)
+    shapes = [_merge_shape(schedule, level) for level in range(depth)]
+    barriers = [schedule.reserve_barriers(task.batch << i, s.crew) for i, s in enumerate(shapes)]
+    words = schedule.words_since(barriers[0])
+    _solve_pieces(schedule, reduced, depth, memory, levels[depth], barriers[0], words)
+
+    for level in reversed(range(depth)):
+        halves, merged, merges = levels[level + 1], levels[level], task.batch << level
+        team, crew, threads = shapes[level]
+        defines = {
+            "THREADS": _MERGE_THREADS,
+            "BLOCKS": TUNING.merge_blocks,
+            "TEAM": team,
+            "FACTOR_ROWS": _FACTOR_ROWS,
+        }
+        module = Module("merge_values", task.real_dtype, defines)
+        records = (memory, round_up(entries, 4), columns, n, level)
+        schedule.launch(
+            module,
+            merges * crew,
             threads,
-            *arguments,
-            *crews.arguments(crew),
-            shared_bytes=2 * real.itemsize * _DEFLATION_CHUNK,
+            *(*records, reduced.e, halves.address, VALUES, task.first, task.count),
+            *(reduced.exponents, STATUS, crew, barriers[level]),
+            cooperative=crew > 1,
         )
 
-        merged = buffers[level % 2] if level else stack.right
-        parts = merged.itemsize // real.itemsize
-        kernel = device.kernel(
-            "merge_vectors", "merge_vectors", real, cooperative=False, **shape.defines()
+        across = blocks_for(merged.width, 256)
+        schedule.launch(
+            module,
+            merges * blocks_for(blocks_for(n, 1 << level), _FACTOR_ROWS) * across,
+            round_up(blocks_for(merged.width, across), schedule.facts.lanes),
+            *(*records, factors, merged.width),
+            entry="merge_factors",
         )
-        arguments = (vectors, n, level, *records, merged, width, parts)
-        kernel(tiles, shape.threads, *arguments, shared_bytes=shape.shared_bytes(real))
-        vectors = merged
+
+        size = (halves.width, merged.width)
+        shape = product_shape(schedule.facts, task.real_dtype, 2 * merges, *size)
+        schedule.launch(
+            Module("merge_vectors", task.real_dtype, shape.defines()),
+            2 * merges * shape.tiles(*size),
+            shape.threads,
+            *(halves.address, n, level, factors, merged.width, merged.address, merged.parts),
+            shared_bytes=shape.shared_bytes(task.real_dtype),
+        )
+
+
+class _MergeShape(NamedTuple):
+    team: int
+    crew: int
+    threads: int
+
+
+def _merge_shape(schedule: Schedule, level: int) -> _MergeShape:
+    task = schedule.task
+    size, most = (
+        blocks_for(task.n, 1 << level),
+        schedule.largest_crew(task.batch << level, TUNING.merge_blocks),
+    )
+    team = _team(schedule, task.batch * task.n, TUNING.merge_lanes, most * _MERGE_THREADS // size)
+    crew = min(most, blocks_for(size * team, _MERGE_THREADS // 2))
+    lanes = blocks_for(size * team, crew)
+    threads = round_up(blocks_for(lanes, blocks_for(lanes, _MERGE_THREADS)), schedule.facts.lanes)
+    return _MergeShape(team, crew, threads)
+
+
+def _solve_pieces(
+    schedule: Schedule,
+    reduced: Reduced,
+    level: int,
+    values: Address,
+    vectors: _Vectors,
+    words: Address,
+    word_count: int,
+) -> None:
+    task, facts = schedule.task, schedule.facts
+    size, pieces = blocks_for(task.n, 1 << level), task.batch << level
+    team = TUNING.piece_team or _team(schedule, task.batch * task.n, 512, _PIECE_THREADS // size)
+
+    def threads(group: int) -> int:
+        return round_up(group * size * team, facts.lanes)
+
+    def shared_bytes(group: int) -> int:
+        strides = round_up(blocks_for(size, 2), 4) + round_up(blocks_for(size, 4), 4)
+        vector_bytes = round_up(group * size, 4) * strides * task.real_dtype.itemsize
+        return _merge_bytes(schedule, group * size) + vector_bytes
+
+    # Pieces share a block where that leaves fewer lanes idle.
+    most = min(TUNING.piece_threads // (size * team), pieces // (2 * facts.processors))
+    groups = [group for group in range(2, most + 1) if shared_bytes(group) <= facts.shared_bytes]
+    group = min(
+        (1, *groups),
+        key=lambda group: (
+            (threads(group) + 8) / group if threads(group) > group * size * team else size * team
+        ),
+    )
+    half = round_up(size, 64) // 2
+    registers = half * task.real_dtype.itemsize // 4 + 48
+    defines = {
+        "TEAM": team,
+        "HALF": half,
+        "BLOCKS": TUNING.piece_blocks or max(1, 256 // registers),
+    }
+    schedule.launch(
+        Module("solve_pieces", task.real_dtype, defines),
+        blocks_for(pieces, group),
+        threads(group),
+        *(reduced.d, reduced.e, task.n, level, pieces, group, values),
+        *(vectors.address, vectors.parts, task.first, vectors.width, reduced.exponents, STATUS),
+        *(words, word_count),
+        shared_bytes=shared_bytes(group),
+    )

@@ -3,53 +3,100 @@
 // In:  d and e of matrices that were scaled by 2^exponent.
 // Out: `count` eigenvalues of each from index `first`, unscaled. They ascend whatever rounding does
 //      to the counts, as all searches of a matrix cut the same intervals at the same points.
-// Who: a team of TEAM lanes per eigenvalue. Each lane counts at one point, so that a round narrows
-//      the interval by TEAM + 1.
-// Scratch: 16 bytes of shared memory for each warp.
+// Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per eigenvalue, each
+//      of which counts at one point, so that a round narrows the interval by TEAM + 1.
+// Scratch: 1 + round_up(n, kRun) `rows` for each matrix.
 #include "large_hermitian/pack.cuh"
+#include "large_hermitian/wanted.cuh"
 
-XL_INLINE int count_below(const Real* __restrict__ d, const Real* __restrict__ e, int n, Real x) {
-  // Moving a pivot this far changes no eigenvalue noticeably, and keeps the next one finite.
-  constexpr Real kSmallestPivot = Limits<Real>::eps * Limits<Real>::eps;
-  Real pivot = d[0] - x;
-  int count = 0;
-#pragma unroll 8
-  for (int i = 1; i < n; ++i) {
-    if (abs1(pivot) < kSmallestPivot) pivot = kSmallestPivot;
-    count += pivot < 0;
-    pivot = multiply_add(-abs2(e[i - 1]), reciprocal(pivot), d[i] - x);
-  }
-  return count + (pivot < 0);
-}
+constexpr int kRun = 8;
 
-XL_KERNEL(THREADS) bisect(const Real* __restrict__ d, const Real* __restrict__ e, int n,
-                          const int* exponents, Real* values, int first, int count) {
-  const Block<THREADS> block{shared_memory<Real>()};
-  const Lanes<TEAM, true> team;
-  const int blocks = ceil_div(count, THREADS / TEAM);
-  const long long matrix = blockIdx.x / blocks;
-  const int j = (blockIdx.x % blocks * THREADS + threadIdx.x) / TEAM;
-  d += matrix * n, e += matrix * n;
+// Row i of the matrix, mapped so that its spectrum lies in [-1, 1]. The map is kept before them.
+struct alignas(2 * sizeof(Real)) SturmRow {
+  Real diagonal;  // or the map's centre
+  Real coupling;  // the square of the entry that joins it to the row before; or the map's radius
+};
+
+XL_KERNEL(THREADS) bound_spectra(const Real* d, const Real* e, int n, long long batch, SturmRow* rows) {
+  const Warp32 warp;
+  const long long matrix = (1LL * blockIdx.x * THREADS + threadIdx.x) / 32;
+  if (matrix >= batch) return;
+  d += matrix * n, e += matrix * n, rows += matrix * (1 + round_up(n, kRun));
 
   // Gershgorin's discs. Rounding may leave a value just outside; it then gets the nearest end.
   Real low = Limits<Real>::huge, high = -low;
-  XL_SHARE_OUT(i, block, 0, n) {
+  XL_SHARE_OUT_UNROLLED(4, i, warp, 0, n) {
     const Real radius = (i > 0 ? abs1(e[i - 1]) : 0) + (i < n - 1 ? abs1(e[i]) : 0);
     low = smaller(low, d[i] - radius);
     high = larger(high, d[i] + radius);
   }
-  low = -block.max(-low);
-  high = block.max(high);
-  if ((j - threadIdx.x % kLanes / TEAM) >= count) return;
-
-  const Real tolerance = Limits<Real>::eps / 4 * larger(abs1(low), abs1(high));
-  Real width = high - low;
-  while (width > tolerance) {
-    width /= TEAM + 1;
-    const Real point = multiply_add(Real(team.rank + 1), width, low);
-    const int passed = team.sum<int>(count_below(d, e, n, point) <= first + j);
-    low = multiply_add(Real(passed), width, low);
+  low = -warp.max(-low), high = warp.max(high);
+  const Real centre = (low + high) / 2, radius = (high - low) / 2;
+  const Real scale = radius > Limits<Real>::tiny ? 1 / radius : 0;
+  if (warp.rank == 0) rows[0] = {centre, radius};
+  // The floor moves no eigenvalue noticeably. The padding's own lie above all others.
+  constexpr Real kLeastCoupling = Limits<Real>::eps * Limits<Real>::eps / 64;
+  XL_SHARE_OUT_UNROLLED(4, i, warp, 0, round_up(n, kRun)) {
+    const Real coupling = i > 0 && i < n ? abs2(e[i - 1] * scale) : 0;
+    rows[1 + i] = {i < n ? (d[i] - centre) * scale : 2, larger(coupling, kLeastCoupling)};
   }
-  if (team.rank == 0 && j < count)
-    values[matrix * count + j] = (low + width / 2) * power_of_two<Real>(-exponents[matrix]);
+}
+
+// Single precision follows the pivots. No coupling is zero, so an infinite one does no harm.
+XL_INLINE int count_below(const SturmRow* __restrict__ rows, int n, float x) {
+  float inverse = 0;
+  int count = 0;
+#pragma unroll 2
+  for (int first = 0; first < n; first += kRun) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      const SturmRow row = rows[first + i];
+      const float pivot = multiply_add(-float(row.coupling), inverse, float(row.diagonal) - x);
+      count += unsigned(__float_as_int(pivot)) >> 31;
+      inverse = rough_reciprocal(pivot);
+    }
+  }
+  return count;
+}
+
+// Double precision has the range to follow the leading minors, which spares it the slow division.
+// A row shrinks the pair by at most 2^-112, so once in a run is often enough to rescale it.
+XL_INLINE int count_below(const SturmRow* __restrict__ rows, int n, double x) {
+  double minor = 1, before = 0;
+  unsigned signs = 0;
+  int count = 0;
+#pragma unroll 2
+  for (int first = 0; first < n; first += kRun) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      const SturmRow row = rows[first + i];
+      before = multiply_add(row.diagonal - x, minor, -row.coupling * before);
+      exchange(minor, before);
+      signs = signs << 1 | unsigned(__double_as_longlong(minor) >> 32) >> 31;
+    }
+    count += __popc((signs ^ signs >> 1) & ((1 << kRun) - 1));
+    const double scale = power_of_two<double>(-larger(exponent_of(minor), exponent_of(before)));
+    minor *= scale, before *= scale;
+  }
+  return count;
+}
+
+XL_KERNEL(THREADS) bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exponents,
+                          Real* values, int first, int count) {
+  const Lanes<TEAM, true> team;
+  // Spare teams repeat the last value, to stay in step with their warp.
+  const long long mine = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
+  const long long value = smaller(mine, batch * count - 1), matrix = value / count;
+  const int index = first + (value - matrix * count);
+  rows += matrix * (1 + round_up(n, kRun));
+
+  Real low = -1, width = 2;
+#pragma unroll 1
+  while (width > Limits<Real>::eps / 2) {
+    width *= Real(1) / (TEAM + 1);
+    const Real point = multiply_add(Real(team.rank + 1), width, low);
+    low = multiply_add(Real(team.sum<int>(count_below(rows + 1, n, point) <= index)), width, low);
+  }
+  if (team.rank == 0 && mine == value)
+    values[value] = unscaled(multiply_add(low + width / 2, rows[0].coupling, rows[0].diagonal), exponents[matrix]);
 }

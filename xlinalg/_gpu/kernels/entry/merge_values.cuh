@@ -1,149 +1,78 @@
-// One level of divide and conquer, all but the product of eigenvectors (xLAED1 to xLAED3).
+// One upper level of divide and conquer: its eigenvalues, and the vectors of diag(d) + rho z z^T.
 //
-// In:  the eigenvalues, in any order, and eigenvectors of the 2^(level+1) pieces of each
-//      tridiagonal matrix, which was torn apart at e.
-// Out: the eigenvalues of the 2^level merged pieces, in place, and the records of their vectors.
-//      At level 0 also `order`, the columns by ascending value, and the wanted values, unscaled.
-// Who: a crew per merge, and in it a team of TEAM lanes per eigenvalue.
-// Scratch: see Merge; `entries` is n times the number of matrices, rounded up to even.
+// In:  the eigenvalues, in MergeArrays, and eigenvectors of the 2^(level+1) pieces of each
+//      tridiagonal matrix.
+// Out: `merge_values` leaves the eigenvalues of the 2^level merged pieces in their place, and the
+//      records of their vectors; at level 0 also the wanted values. From those `merge_factors`
+//      writes n rows of `width`, at level 0 with the wanted columns in ascending order.
+// Who: a crew per merge, and in it a team of TEAM lanes per eigenvalue; then a thread per column.
 #include "core/status.cuh"
-#include "core/team.cuh"
 #include "large_hermitian/crew.cuh"
-#include "large_hermitian/deflate.cuh"
-#include "large_hermitian/merge_records.cuh"
+#include "large_hermitian/merge.cuh"
+#include "large_hermitian/pack.cuh"
+#include "large_hermitian/wanted.cuh"
 
-using Team = Lanes<TEAM>;
+static_assert(sizeof(ColumnRecord) <= 6 * sizeof(Real), "the launcher's count is out of date");
 
-#define FOR_EACH_TEAM(i, end) for (int i = crew.thread() / TEAM; i < (end); i += crew.threads() / TEAM)
+#define FOR_EACH_TEAM(i, end) \
+  _Pragma("unroll 1") for (int i = crew.thread() / TEAM; i < (end); i += crew.threads() / TEAM)
 
-// Where values[i] stands among `size` values, ties going by index.
-XL_INLINE int rank_of(const Real* values, int size, int i) {
-  const Team team;
-  const Real mine = values[i];
-  int before = 0;
-#pragma unroll 4
-  XL_SHARE_OUT(j, team, 0, size) before += values[j] < mine || (values[j] == mine && j < i);
-  return team.sum(before);
-}
-
-struct Merge {
-  Fate* fates;
-  Pole<Real>*sorted, *poles;
-  Pole<Real>* refined;  // the poles with the z for which the computed roots are exact
-  Root<Real>* roots;
-
-  XL_INLINE Merge(Fate* scratch, long long entries, long long offset)
-      : fates(scratch + offset), sorted(reinterpret_cast<Pole<Real>*>(scratch + entries) + offset),
-        poles(sorted + entries), refined(poles + entries),
-        roots(reinterpret_cast<Root<Real>*>(refined + entries)) {}
-
-  // Gu and Eisenstat's z, but for a common factor. It makes the vectors orthogonal.
-  XL_INLINE void refine(int i, int count) const {
-    const Team team;
-    const Pole<Real> pole = poles[i];
-    Real product = 1;
-#pragma unroll 4
-    XL_SHARE_OUT(j, team, 0, count)
-      product *= roots[j].distance_to(pole.at) * reciprocal(j == i ? 1 : pole.at - poles[j].at);
-#pragma unroll
-    for (int lanes = 1; lanes < TEAM; lanes *= 2) product *= team.broadcast(product, team.rank ^ lanes);
-    if (team.rank == 0) refined[i] = {pole.at, with_sign_of(square_root(abs1(product)), pole.z)};
-  }
-
-  // The column that takes this position, and its eigenvalue. A group's first gets its root.
-  XL_INLINE ColumnRecord column(int position, int count, Real& value) const {
-    const Fate fate = fates[position];
-    value = fate.value;
-    if (fate.group < 0) return {0, 1, 0, position, position};
-    if (fate.first != position) {
-      const Real z = sorted[position].z, inverse = inverse_sqrt(abs2(fate.gathered) + abs2(z));
-      return {0, -fate.gathered * inverse, z * inverse / fate.gathered, fate.first, position};
-    }
-    const Team team;
-    const Root<Real> root = roots[fate.group];
-    Real squares = 0;
-#pragma unroll 4
-    XL_SHARE_OUT(i, team, 0, count) {
-      const Pole<Real> pole = refined[i];
-      squares += abs2(pole.z * reciprocal(root.distance_to(pole.at)));
-    }
-    value = root.origin + root.offset;
-    return {root.origin, root.offset, inverse_sqrt(team.sum(squares)), 0, -1};
-  }
-
-  XL_INLINE RowRecord row(int position) const {
-    const int group = fates[position].group;
-    // Any pole far from every root will do for a row without weight.
-    if (group < 0) return {Real(1e30), 0, 0, position};
-    const Real z = sorted[position].z;
-    return {refined[group].at, refined[group].z * (z / poles[group].z), z, position};
-  }
-};
-
-XL_KERNEL(THREADS) merge_values(Real* all_values, const Real* e, const Real* vectors, int n,
-                                int level, RowRecord* rows, ColumnRecord* columns, int* order,
-                                Fate* scratch, long long entries, Status* status,
-                                const int* exponents, Real* wanted, int first_wanted,
-                                int wanted_count, int crew_size, unsigned* barriers) {
+XL_KERNEL(THREADS, BLOCKS)
+merge_values(Real* memory, long long entries, ColumnRecord* columns, int n, int level, const Real* e,
+             const Real* vectors, Real* wanted, int first_wanted, int count, const int* exponents,
+             Status* status, int crew_size, unsigned* barriers) {
   Crew crew(crew_size, barriers);
-  const Team team;
   const long long matrix = crew.problem >> level;
   const int piece = crew.problem - (matrix << level), start = piece_start(n, level, piece);
   const int size = piece_start(n, level, piece + 1) - start;
   const int upper_size = piece_start(n, level + 1, 2 * piece + 1) - start;
-  const long long offset = matrix * n + start;
-  const Merge merge(scratch, entries, offset);
-  Real* const values = all_values + offset;
-  rows += offset, columns += offset, order += offset;
+  const long long first = matrix * n + start;
+  const Merge<Lanes<TEAM>> merge(MergeArrays(memory, entries, first), size, e[first + upper_size - 1]);
 
-  // z is the upper piece's last row of vectors, and the lower piece's first.
-  const Real coupling = e[offset + upper_size - 1], rho = 2 * abs1(coupling);
   const int stride = piece_size(n, level + 1);
-  const Real* const lower_row = vectors + (offset + upper_size) * stride;
+  const Real* const lower_row = vectors + (first + upper_size) * stride;
+  FOR_EACH_TEAM(i, size) merge.sort(i, lower_row[i < upper_size ? i - stride : i - upper_size], i >= upper_size);
+  crew.sync();
+  FOR_EACH_TEAM(i, size) merge.deflate(i);
+  crew.sync();
+  int poles = 0;
+  FOR_EACH_TEAM(i, size) poles = merge.gather(i);
+  crew.sync();
+  FOR_EACH_TEAM(i, poles) if (!merge.find_root(i, poles)) status[matrix] = kNotConverged;
+  crew.sync();
+  FOR_EACH_TEAM(i, poles) merge.refine(i, poles);
+  crew.sync();
   FOR_EACH_TEAM(i, size) {
-    constexpr Real kRootHalf = 0.70710678118654752440;
-    const Real z = i < upper_size ? lower_row[i - stride] * kRootHalf
-                                  : lower_row[i - upper_size] * with_sign_of(kRootHalf, coupling);
-    const int position = rank_of(values, size, i);
-    if (team.rank != 0) continue;
-    merge.sorted[position] = {values[i], z};
-    rows[i].position = position;
-  }
-  crew.sync();
-
-  if (crew.rank == 0) {
-    const int count = deflate(merge.sorted, size, rho, merge.poles, merge.fates);
-    if (threadIdx.x == 0) order[0] = count;
-  }
-  crew.sync();
-
-  const int count = order[0];
-  FOR_EACH_TEAM(j, count) {
-    Root<Real> root;
-    if (!solve_secular(team, merge.poles, count, j, rho, root)) status[matrix] = kNotConverged;
-    if (team.rank == 0) merge.roots[j] = root;
-  }
-  crew.sync();
-
-  FOR_EACH_TEAM(i, count) merge.refine(i, count);
-  crew.sync();
-
-  FOR_EACH_TEAM(i, size) {
-    Real value;
-    const ColumnRecord column = merge.column(i, count, value);
-    if (team.rank != 0) continue;
-    columns[i] = column;
-    values[i] = value;
-    rows[i] = merge.row(rows[i].position);
+    const ColumnRecord column = merge.finish(i, poles);
+    if (merge.team.rank == 0) columns[first + i] = column;
   }
   if (level > 0) return;
   crew.sync();
 
-  const Real unscale = power_of_two<Real>(-exponents[matrix]);
   FOR_EACH_TEAM(i, size) {
-    const int j = rank_of(values, size, i) - first_wanted;
-    if (team.rank != 0 || j < 0 || j >= wanted_count) continue;
-    order[j] = i;
-    wanted[matrix * wanted_count + j] = values[i] * unscale;
+    const int place = merge.rank_of(i) - first_wanted;
+    if (merge.team.rank != 0 || place < 0 || place >= count) continue;
+    merge.order[place] = i;
+    wanted[matrix * count + place] = unscaled(merge.values[i], exponents[matrix]);
   }
+}
+
+// A block takes FACTOR_ROWS rows of as many columns as it has threads.
+XL_KERNEL(THREADS) merge_factors(Real* memory, long long entries, const ColumnRecord* columns, int n, int level,
+                                 Real* factors, int width) {
+  const unsigned across = ceil_div(width, blockDim.x), down = ceil_div(piece_size(n, level), FACTOR_ROWS);
+  const int j = blockIdx.x % across * blockDim.x + threadIdx.x, top = blockIdx.x / across % down * FACTOR_ROWS;
+  const long long merge = blockIdx.x / across / down, matrix = merge >> level;
+  const int piece = merge - (matrix << level), start = piece_start(n, level, piece);
+  const int size = piece_start(n, level, piece + 1) - start;
+  const long long first = matrix * n + start;
+  if (j >= smaller(width, size)) return;
+  const MergeArrays arrays(memory, entries, first);
+  const ColumnRecord column = columns[first + (level == 0 ? arrays.order[j] : j)];
+  Real results[FACTOR_ROWS];
+#pragma unroll
+  for (int i = 0; i < FACTOR_ROWS; ++i) results[i] = column.entry(arrays.rows[smaller(top + i, size - 1)]);
+#pragma unroll
+  for (int i = 0; i < FACTOR_ROWS; ++i)
+    if (top + i < size) factors[(first + top + i) * width + j] = results[i];
 }

@@ -1,52 +1,35 @@
-// The eigenvectors of one level of divide and conquer: each piece's, times its rows of the merge's.
+// The eigenvectors of one upper level of divide and conquer.
 //
-// In:  the vectors of level + 1, and the records that merge_values left.
-// Out: the vectors of `level`, in rows of `width`. At level 0 those are the wanted ones, in
-//      ascending order, and with `parts` = 2 they are written as complex numbers.
+// In:  the vectors of level + 1, and the `factors` that merge_values.cuh left, in rows of `width`.
+// Out: each piece's vectors times its rows of the factors, in rows of `width`.
 // Who: a block per tile of each piece's product.
-#include "large_hermitian/merge_records.cuh"
+#include "large_hermitian/merge.cuh"
 #include "large_hermitian/product.cuh"
+#include "large_hermitian/wanted.cuh"
 
-// A thread only ever asks for one column.
-struct MergeEntries {
-  static constexpr bool kAlongDepth = false;
-  const RowRecord* rows;
-  int depth;
-  ColumnRecord column;
+struct MergedVectors {
+  RealOrComplexRows corner;
+  int rows, columns;
 
-  XL_INLINE Real operator()(int k, int) const {
-    const RowRecord row = rows[smaller(k, depth - 1)];
-    return column.entry(row);  // Beyond the depth it meets zeros.
-  }
-};
-
-struct RealOrComplexResult : Result<Real> {
-  int parts;
-
-  XL_INLINE void store(int m, int n, Real, Real sum) const {
-    if (parts == 1) corner[m * stride + n] = sum;
-    else reinterpret_cast<Complex<Real>*>(corner)[m * stride + n] = sum;
-  }
+  XL_INLINE bool contains(int m, int n) const { return m < rows && n < columns; }
+  XL_INLINE Real load(int, int) const { return 0; }
+  XL_INLINE void store(int m, int n, Real, Real sum) const { corner.store(m, n, sum); }
 };
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-merge_vectors(const Real* vectors, int n, int level, const RowRecord* rows,
-              const ColumnRecord* columns, const int* order, Real* merged, int width, int parts) {
+merge_vectors(const Real* vectors, int n, int level, const Real* factors, int width, Real* merged, int parts) {
   const int stride = piece_size(n, level + 1);
   const ProductTile tile(stride, width);
   const long long matrix = tile.problem >> (level + 1);
   const int half = tile.problem - (matrix << (level + 1)), start = piece_start(n, level + 1, half);
   const int size = piece_start(n, level + 1, half + 1) - start;
-  const int merge_start = piece_start(n, level, half / 2);
-  const int count = level == 0 ? width : piece_start(n, level, half / 2 + 1) - merge_start;
-  if (tile.row >= size || tile.column >= count) return;
+  const int merge_size = piece_start(n, level, half / 2 + 1) - piece_start(n, level, half / 2);
+  const int rows = size - tile.row, columns = smaller(width, merge_size) - tile.column;
+  if (rows <= 0 || columns <= 0) return;
 
-  const int j = smaller<int>(tile.column + threadIdx.x % kTileColumns, count - 1);
-  const int column = level == 0 ? order[matrix * n + j] : merge_start + j;
-  const long long first_row = matrix * n + start + tile.row;
-  const Stored<Real, true> left{vectors + first_row * stride, stride, size, size - tile.row};
-  const MergeEntries right{rows + matrix * n + start, size, columns[matrix * n + column]};
-  Real* const corner = merged + (first_row * width + tile.column) * parts;
-  const RealOrComplexResult out{{corner, width, size - tile.row, count - tile.column}, parts};
-  multiply_operands<Real>(left, right, size, out);
+  const long long first = matrix * n + start;
+  multiply_operands<Real>(
+      Stored<Real, true>{vectors + (first + tile.row) * stride, stride, size, rows},
+      Stored<Real>{factors + first * width + tile.column, width, size, columns}, size,
+      MergedVectors{RealOrComplexRows{merged, width, parts}.from(first + tile.row, tile.column), rows, columns});
 }

@@ -1,199 +1,250 @@
 // Reduction to tridiagonal form in panels, for matrices too large for the chip (xHETRD).
 //
-// In:  the upper tiles (tiles.cuh) of each column-major n x n matrix, scaled to order one
-//      and padded with zeros to ld x ld, where ld is a multiple of 32.
-// Out: steps n-1 .. stop of elimination.cuh, and the updated leading `stop` x `stop` block.
-// Who: a crew per matrix. A step reads the triangle once and costs two crew barriers; the
-//      triangle is written once in PANEL steps. All sums run in a fixed order.
-// Scratch: see Panel; `scratch_stride` scalars a matrix.
+// In:  see reduction.cuh.
+// Out: the steps down to a leading block of order `stop`. order - stop and `width` are multiples of
+//      four, and width <= 32.
+// Who: a crew per matrix, whose warps each keep the same tiles (tiles.cuh) throughout. A step reads
+//      the triangle once and costs two crew barriers; it is written once in `width` steps. All sums
+//      run in a fixed order.
+// Scratch: `scratch_stride` scalars a matrix, see Panel. In shared memory `Header`, and then a
+//      block's first `cached` tiles, which are those that stay longest.
 #include "large_hermitian/crew.cuh"
-#include "large_hermitian/elimination.cuh"
+#include "large_hermitian/reduction.cuh"
 #include "large_hermitian/tiles.cuh"
 
-constexpr int kWarps = THREADS / 32;
+constexpr int kWarps = THREADS / 32, kPack = Pack<Scalar>::kSize;
+constexpr int kMostSegments = 8;
 
-// The panel's columns are top - PANEL .. top - 1. Column j of W belongs with the reflector
-// in column top - PANEL + j of the matrix; those from `newest` up are finished.
-template <class T>
+// What brings a row of A x, and of the pivot column, up to date with one finished step.
+struct Correction {
+  Scalar product_v, product_w, column_v, column_w;
+};
+struct Header {
+  Correction corrections[32];
+  Elimination<Scalar> step;
+  Complex<Real> warp_sums[kWarps];
+};
+static_assert(sizeof(Header) <= HEADER_BYTES, "the launcher's count is out of date");
+
 struct Panel {
-  using R = RealOf<T>;
-  T* a;
-  int ld;
-  T* x;         // ld
-  T* w;         // PANEL * ld
-  T* partial;   // ld / 32 * ld
-  T* dots;      // 2 * PANEL + 1: v_j^H x, w_j^H x, x^H x
-  T* alpha;     // 2, used in turn
-  T* energies;  // a share of x^H A x from each block
-  T* v;         // the panel's first column in a
-  int newest;
+  const Crew& crew;
+  const int ld, width, cached;  // ld is a multiple of the tile
+  Scalar* const x;
+  Scalar* const column = x + ld;  // the pivot column, as the panel found it
+  Scalar* const v = column + ld;  // a column for each of the panel's finished steps
+  Scalar* const w = v + width * ld;
+  Scalar* const partial = w + width * ld;         // a vector for each tile column
+  Scalar* const dots = partial + ld / kTile * ld;  // v_j^H x and w_j^H x over each segment of rows
+  Scalar* const alpha = dots + 64 * kMostSegments;  // two, used in turn
+  // Each block's shares of x^H A x and x^H x, as the parts of one number.
+  Complex<Real>* const block_sums = reinterpret_cast<Complex<Real>*>(alpha + kTile);
+  Scalar* const tiles = alpha + kTile + round_up(2 * crew.size, kTile);
+  Header& header = *shared_memory<Header>();
 
-  // What brings a row of A x, and of the pivot column, up to date with one finished step.
-  struct Correction {
-    T product_v, product_w, column_v, column_w;
-  };
-  struct Shared {
-    Correction corrections[PANEL];
-    Elimination<T> step;
-    R warp_energies[kWarps];
-  };
-  static XL_INLINE Shared& shared() { return *shared_memory<Shared>(); }
+  // Calls visit(tile) for this warp's tiles in a leading block. Passes that alternate in direction
+  // start on what the one before left in the cache.
+  template <class Visit>
+  XL_INLINE void for_each_tile(int order, bool backward, Visit visit) const {
+    const int warp = threadIdx.x / 32;
+    const int turns = ceil_div(tiles_in(order) - crew.rank - warp * crew.size, kWarps * crew.size);
+#pragma unroll 1
+    for (int turn = 0; turn < turns; ++turn) {
+      const int slot = warp + (backward ? turns - 1 - turn : turn) * kWarps;
+      const int number = crew.rank + slot * crew.size;
+      Scalar* const on_chip = shared_memory<Scalar>() + HEADER_BYTES / sizeof(Scalar) + slot * kTile * kTile;
+      visit(Tile<Scalar>(number, slot < cached ? on_chip : tiles + 1LL * number * kTile * kTile));
+    }
+  }
 
-  XL_INLINE Panel(T* matrix, int ld, T* scratch)
-      : a(matrix), ld(ld), x(scratch), w(x + ld), partial(w + PANEL * ld),
-        dots(partial + ld / kTile * ld), alpha(dots + 2 * PANEL + 1), energies(alpha + 2) {}
+  XL_INLINE void load(const Reduction& in, int order) const {
+    for_each_tile(order, false, [&](const Tile<Scalar>& tile) {
+      tile.for_each([&](Scalar& entry, int i, int j) {
+        entry = larger(i, j) < order ? in.scaled(in.source(i, j)) : Scalar(0);
+      });
+    });
+    const int last = order - 1;
+    for (int i = crew.thread(); i < ld; i += crew.threads()) {
+      const Scalar entry = i < order ? in.scaled(in.source(i, last)) : Scalar(0);
+      x[i] = i < last - 1 ? entry : Scalar(0);
+      if (i == last - 1) alpha[last % 2] = entry;
+      if (i == last) in.record_diagonal(last, entry);
+    }
+    // Whole tiles are updated, so V and W must be finite beyond the rows that are written.
+    for (int i = crew.thread(); i < 2 * width * ld; i += crew.threads()) v[i] = Real(0);
+  }
 
-  // First half of step k: everything that is linear in x, a task to a warp.
-  XL_INLINE void multiply(const Crew& crew, int k) const {
-    R* const warp_energies = shared().warp_energies;
+  static XL_INLINE int segments_in(int k) { return smaller(kMostSegments, ceil_div(k, 128 * kPack)); }
+
+  // The first half of step k: everything that is linear in x.
+  XL_INLINE void multiply(int k, int finished) const {
     const Warp32 warp;
-    const int finished = PANEL - newest, dot_count = 2 * finished + 1;
-    const int tile_count = TilePosition::tiles_in(ceil_div(k, kTile));
-    R energy = 0;
-    for (int task = crew.thread() / 32; task < dot_count + tile_count; task += crew.size * kWarps) {
-      if (task < dot_count) {
-        const int j = newest + task / 2;
-        const T* const other = j == PANEL ? x : (task % 2 ? w : v) + j * ld;
-        const T dot = dot_with_x(other, k);
-        if (warp.rank == 0) dots[2 * j + task % 2] = dot;
-      } else {
-        // Alternate directions, so that a step starts on what the last one left in cache.
-        const int number = k % 2 ? task - dot_count : dot_count + tile_count - 1 - task;
-        energy += multiply_tile(a, ld, TilePosition(number), x, partial);
+    const int pivot = k - 1, segments = segments_in(k);
+    // The last warps have the fewest tiles.
+    const int first_task = (kWarps - 1 - threadIdx.x / 32) * crew.size + crew.rank;
+    for (int task = first_task; task < finished * segments; task += kWarps * crew.size)
+      multiply_factors(task / segments, task % segments, segments, k);
+
+    Real energy = 0, norm2 = 0;
+    for_each_tile(k, k % 2, [&](const Tile<Scalar>& tile) {
+      const bool has_pivot = pivot < tile.column + kTile;
+      const Scalar entry = has_pivot ? tile.at(warp.rank, pivot - tile.column) : Scalar(0);
+      tile.multiply(x, partial, ld, energy, norm2);
+      if (has_pivot) column[tile.row + warp.rank] = entry;
+    });
+    const Complex<Real> sums = warp.sum(Complex<Real>(energy, norm2));
+    if (warp.rank == 0) header.warp_sums[threadIdx.x / 32] = sums;
+    __syncthreads();
+    if (threadIdx.x == 0) block_sums[crew.rank] = tree_sum<kWarps>(header.warp_sums);
+  }
+
+  XL_INLINE void multiply_factors(int j, int segment, int segments, int k) const {
+    const Warp32 warp;
+    Scalar v_dot = Real(0), w_dot = Real(0);
+#pragma unroll 1
+    for (int first = (segment * 128 + warp.rank) * kPack; first < k; first += segments * 128 * kPack) {
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const int i = first + part * 32 * kPack;
+        Pack<Scalar> vs = {}, ws = {}, xs = {};
+        if (i < k) vs = pack_at(v + j * ld + i), ws = pack_at(w + j * ld + i), xs = pack_at(x + i);
+#pragma unroll
+        for (int e = 0; e < kPack; ++e) {
+          v_dot = multiply_add(conj(vs.at[e]), xs.at[e], v_dot);
+          w_dot = multiply_add(conj(ws.at[e]), xs.at[e], w_dot);
+        }
       }
     }
-    energy = warp.sum(energy);
-    if (warp.rank == 0) warp_energies[threadIdx.x / 32] = energy;
-    __syncthreads();
-    if (threadIdx.x == 0) {
-      for (int i = 1; i < kWarps; ++i) energy += warp_energies[i];
-      energies[crew.rank] = T(energy);
-    }
+    v_dot = warp.sum(v_dot), w_dot = warp.sum(w_dot);
+    if (warp.rank < 2) dots[segment * 64 + warp.rank * 32 + j] = warp.rank == 0 ? v_dot : w_dot;
   }
 
-  XL_INLINE T dot_with_x(const T* other, int k) const {
-    const Warp32 warp;
-    T sum = T(0);
-#pragma unroll 4
-    for (int j = warp.rank * Pack<T>::kSize; j < k; j += 32 * Pack<T>::kSize) {
-      const Pack<T> left = pack_at(other + j), right = pack_at(x + j);
+  // Sums entries first, first + step, ... below `end` of a strided vector, with N loads in flight.
+  template <int N, class T>
+  static XL_INLINE T strided_sum(const T* entries, int stride, int first, int step, int end) {
+    T sum = Real(0);
+#pragma unroll 1
+    do {
+      T batch[N];
 #pragma unroll
-      for (int e = 0; e < Pack<T>::kSize; ++e) sum = multiply_add(conj(left.at[e]), right.at[e], sum);
-    }
-    return warp.sum(sum);
+      for (int i = 0; i < N; ++i, first += step) batch[i] = first < end ? entries[first * stride] : T(0);
+      sum += tree_sum<N>(batch);
+    } while (first < end);
+    return sum;
   }
 
-  // A warp works out the corrections and the step's scalars, from the pivot row.
-  XL_INLINE Elimination<T> eliminate(const Crew& crew, int k, Correction* corrections) const {
+  // One warp works out the corrections and the step's scalars, from the pivot row.
+  XL_INLINE void eliminate(int k, int finished) const {
     const Warp32 warp;
-    const int pivot = k - 1, j = newest + warp.rank;
-    const T pivot_entry = alpha[k % 2];
-    const R norm2 = real(dots[2 * PANEL]), stale_diagonal = real(a[1LL * pivot * ld + pivot]);
-    T product = T(0);
-    R energy = 0, diagonal = 0;
-    if (j < PANEL) {
-      const T v_dot = dots[2 * j], w_dot = dots[2 * j + 1];
-      const T v_pivot = v[j * ld + pivot], w_pivot = w[j * ld + pivot];
-      corrections[j] = {-w_dot, -v_dot, -conj(w_pivot), -conj(v_pivot)};
-      product = -(v_pivot * w_dot + w_pivot * v_dot);
-      energy = -2 * real(conj(v_dot) * w_dot);
-      diagonal = -2 * real(v_pivot * conj(w_pivot));
+    const int pivot = k - 1, j = warp.rank, segments = segments_in(k);
+    const bool has_step = j < finished;
+    const Scalar pivot_entry = alpha[k % 2], stale_diagonal = column[pivot];
+    const Scalar v_pivot = has_step ? v[j * ld + pivot] : Scalar(0);
+    const Scalar w_pivot = has_step ? w[j * ld + pivot] : Scalar(0);
+    Scalar v_dot = Real(0), w_dot = Real(0), product = Real(0);
+    Complex<Real> sums = Real(0);
+    // One loop for all, so that the loads are in flight together.
+#pragma unroll 1
+    for (int first = 0; first < larger(segments, larger(ceil_div(k, 32 * kTile), ceil_div(crew.size, 32))); first += 4) {
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const int segment = first + part, i = 32 * segment + warp.rank;
+        const bool has_dots = has_step && segment < segments;
+        v_dot += has_dots ? dots[segment * 64 + j] : Scalar(0);
+        w_dot += has_dots ? dots[segment * 64 + 32 + j] : Scalar(0);
+        product += i * kTile < k ? partial[i * ld + pivot] : Scalar(0);
+        sums += i < crew.size ? block_sums[i] : Complex<Real>(0);
+      }
     }
-    for (int c = warp.rank; c * kTile < k; c += 32) product += partial[c * ld + pivot];
-    for (int block = warp.rank; block < crew.size; block += 32) energy += real(energies[block]);
-    return Elimination<T>(pivot_entry, norm2, warp.sum(energy), warp.sum(product),
-                          stale_diagonal + warp.sum(diagonal));
+    header.corrections[j] = {-w_dot, -v_dot, -conj(w_pivot), -conj(v_pivot)};
+    product = warp.sum(product - v_pivot * w_dot - w_pivot * v_dot);
+    sums = warp.sum(sums - 2 * real(conj(v_dot) * w_dot));
+    const Real diagonal = real(stale_diagonal) - 2 * warp.sum(real(v_pivot * conj(w_pivot)));
+    const Elimination<Scalar> step(pivot_entry, sums.im, sums.re, product, diagonal);
+    if (warp.rank == 0) header.step = step;
   }
 
-  // Second half of step k: v, w and the next x, each block for its own rows.
-  XL_INLINE void finish(const Crew& crew, int k, const ReductionResults<T>& out) const {
-    Correction* const corrections = shared().corrections;
+  // The second half of step k: v, w and the next x, each block for its own rows.
+  XL_INLINE void finish(int k, int finished, const Reduction& out) const {
+    constexpr int kBatch = sizeof(Scalar) == 16 ? 4 : 8;
     const Warp32 warp;
     const int pivot = k - 1, share = round_up(ceil_div(k, crew.size), 8);
     const int begin = crew.rank * share, end = smaller(k, begin + share);
+    if (begin >= end) return;
+    if (threadIdx.x / 32 == kWarps - 1) eliminate(k, finished);
     // Spare threads split each row's sums. A warp's lanes run along rows first.
-    int slices = 1;
-    while (slices < 8 && 2 * slices * share <= THREADS) slices *= 2;
-    const int warp_rows = 32 / slices, slice = warp.rank / warp_rows;
+    int shift = 0;
+    while (shift < 3 && share << (shift + 1) <= THREADS) ++shift;
+    const int slices = 1 << shift, warp_rows = 32 >> shift, slice = warp.rank >> (5 - shift);
 
     for (int first = begin; first < end; first += kWarps * warp_rows) {
-      const int row = first + threadIdx.x / 32 * warp_rows + warp.rank % warp_rows;
-      if (first == begin && threadIdx.x / 32 == kWarps - 1) {
-        const Elimination<T> step = eliminate(crew, k, corrections);
-        if (warp.rank == 0) shared().step = step;
-      }
-      T product = T(0), column = T(0), x_row = T(0);
-      if (row < end) {
-        if (slice == 0) column = a[1LL * pivot * ld + row], x_row = x[row];
-#pragma unroll 8
-        for (int c = slice; c * kTile < k; c += slices) product += partial[c * ld + row];
-      }
+      const int i = first + threadIdx.x / 32 * warp_rows + (warp.rank & (warp_rows - 1));
+      const bool has_row = i < end, leads = has_row && slice == 0;
+      Scalar vs[kBatch], ws[kBatch];
+      const auto fetch_factors = [&](int first_j) {
+#pragma unroll
+        for (int b = 0; b < kBatch; ++b) {
+          const int j = first_j + b * slices;
+          vs[b] = has_row && j < finished ? v[j * ld + i] : Scalar(0);
+          ws[b] = has_row && j < finished ? w[j * ld + i] : Scalar(0);
+        }
+      };
+      fetch_factors(slice);
+      const Scalar x_row = leads ? x[i] : Scalar(0);
+      Scalar column_row = leads ? column[i] : Scalar(0);
+      Scalar product = strided_sum<2 * kBatch>(partial + i, ld, slice, slices, has_row ? ceil_div(k, kTile) : 0);
       if (first == begin) __syncthreads();
-      if (row < end) {
-#pragma unroll 4
-        for (int j = newest + slice; j < PANEL; j += slices) {
-          const T v_row = v[j * ld + row], w_row = w[j * ld + row];
-          const Correction by = corrections[j];
-          product = multiply_add(v_row, by.product_v, multiply_add(w_row, by.product_w, product));
-          column = multiply_add(v_row, by.column_v, multiply_add(w_row, by.column_w, column));
+#pragma unroll 1
+      for (int first_j = slice; first_j < finished && has_row; fetch_factors(first_j += kBatch * slices)) {
+#pragma unroll
+        for (int b = 0; b < kBatch; ++b) {
+          if (first_j + b * slices >= finished) break;
+          const Correction by = header.corrections[first_j + b * slices];
+          product = multiply_add(vs[b], by.product_v, multiply_add(ws[b], by.product_w, product));
+          column_row = multiply_add(vs[b], by.column_v, multiply_add(ws[b], by.column_w, column_row));
         }
       }
       for (int bit = warp_rows; bit < 32; bit *= 2) {
         product += swap_across(product, bit);
-        column += swap_across(column, bit);
+        column_row += swap_across(column_row, bit);
       }
-      if (row >= end || slice != 0) continue;
-      const Elimination<T> step = shared().step;
-      const T v_row = row == pivot ? T(1) : step.scale * x_row;
-      const T w_row = step.w(v_row, product, column);
-      column = step.updated(column, v_row, w_row);
-      v[(newest - 1) * ld + row] = v_row;
-      w[(newest - 1) * ld + row] = w_row;
-      x[row] = row < pivot - 1 ? column : T(0);
-      if (row == pivot - 1) alpha[pivot % 2] = column;
-      if (row == pivot) {
-        out.d[pivot] = real(column);
-        out.e[pivot] = step.beta;
-        out.tau[k] = step.tau;
-      }
+      if (!leads) continue;
+      const Elimination<Scalar> step = header.step;
+      const EliminatedRow<Scalar> row = step.row(i == pivot, x_row, product, column_row);
+      v[finished * ld + i] = row.v;
+      w[finished * ld + i] = row.w;
+      x[i] = i < pivot - 1 ? row.column : Scalar(0);
+      if (i == pivot - 1) alpha[pivot % 2] = row.column;
+      out.record(k, i, step, row);
     }
   }
 };
 
-XL_KERNEL(THREADS, BLOCKS_PER_PROCESSOR)
-reduce_panels(Scalar* matrices, long long matrix_stride, int ld, int n, int stop,
-                   Real* d, Real* e, Scalar* tau, Scalar* scratch,
-                   long long scratch_stride, int crew_size, unsigned* barriers) {
-  using T = Scalar;
+XL_KERNEL(THREADS, BLOCKS)
+reduce_panels(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares, int crew_size,
+              unsigned* barriers, int width, int cached, Scalar* scratch, long long scratch_stride) {
   Crew crew(crew_size, barriers);
-  const long long offset = 1LL * crew.problem * n;
-  const ReductionResults<T> out{d + offset, e + offset, tau + offset};
-  Panel<T> panel(matrices + crew.problem * matrix_stride, ld, scratch + crew.problem * scratch_stride);
-
-  const T* const last = panel.a + (n - 1LL) * ld;
-  for (int j = crew.thread(); j < ld; j += crew.threads()) panel.x[j] = j < n - 2 ? last[j] : T(0);
-  // Whole tiles are read, so W must be finite beyond the rows that are written.
-  for (int j = crew.thread(); j < PANEL * ld; j += crew.threads()) panel.w[j] = T(0);
-  if (crew.thread() == 0) {
-    panel.alpha[(n - 1) % 2] = last[n - 2];
-    out.d[n - 1] = real(last[n - 1]);
-  }
+  Reduction out(crew.problem, REDUCTION_ARGUMENTS);
+  out.adopt_survey(peaks + crew.problem * shares, shares, crew.thread() == 0);
+  const Panel panel{crew, round_up(order, kTile), width, cached, scratch + crew.problem * scratch_stride};
+  panel.load(out, order);
   crew.sync();
 
-  for (int top = n; top > stop; top -= PANEL) {
-    const int bottom = larger(top - PANEL, stop);
-    panel.v = panel.a + 1LL * (top - PANEL) * ld;
-    panel.newest = PANEL;
-    for (int k = top - 1; k >= bottom; --k, --panel.newest) {
-      panel.multiply(crew, k);
+  for (int top = order; top > stop; top -= width) {
+    const int bottom = larger(top - width, stop);
+    for (int k = top - 1; k >= bottom; --k) {
+      panel.multiply(k, top - 1 - k);
       crew.sync();
-      panel.finish(crew, k, out);
+      panel.finish(k, top - 1 - k, out);
       crew.sync();
     }
-    const int tile_count = TilePosition::tiles_in(ceil_div(bottom, kTile));
-    for (int number = crew.thread() / 32; number < tile_count; number += crew.size * kWarps)
-      update_tile(panel.a, ld, TilePosition(number), bottom, panel.v + panel.newest * ld,
-                  panel.w + panel.newest * ld, top - bottom);
-    crew.sync();
+    panel.for_each_tile(bottom, false, [&](const Tile<Scalar>& tile) {
+      tile.update(panel.v, panel.w, panel.ld, top - bottom);
+    });
+    Warp32().sync();
   }
+  panel.for_each_tile(stop, false, [&](const Tile<Scalar>& tile) {
+    tile.for_each([&](Scalar& entry, int i, int j) {
+      if (i <= j && j < stop) out.leave(i, j, entry);
+    });
+  });
 }

@@ -32,11 +32,11 @@ XL_INLINE long long projector_start(long long matrix, int n, int block) {
 
 // Row l of a block's square gets v_j^H v_l at j, where j > l.
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-overlaps(const Scalar* matrices, long long matrix_stride, int ld, int n, Scalar* squares) {
+overlaps(const Scalar* matrices, int ld, int n, Scalar* squares) {
   const ProductTile tile(WIDTH, WIDTH);
   if (tile.column + kTileColumns <= tile.row) return;
   const int blocks = ceil_div(n, WIDTH), block = tile.problem % blocks;
-  const Scalar* const a = matrices + tile.problem / blocks * matrix_stride;
+  const Scalar* const a = matrices + 1LL * (tile.problem / blocks) * n * ld;
   Scalar* const corner = squares + (1LL * tile.problem * WIDTH + tile.row) * WIDTH + tile.column;
   multiply_operands<Scalar>(Reflectors<true, false>{a, ld, n, block * WIDTH + tile.row, 0},
                             Reflectors<true, true>{a, ld, n, block * WIDTH + tile.column, 0},
@@ -76,7 +76,7 @@ XL_KERNEL(256) triangles(const Scalar* __restrict__ squares, const Scalar* __res
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-projectors(const Scalar* matrices, long long matrix_stride, int ld, int n, const Scalar* factors,
+projectors(const Scalar* matrices, int ld, int n, const Scalar* factors,
            Scalar* transposes) {
   const ProductTile tile(n - 1, WIDTH);
   const int blocks = ceil_div(n, WIDTH), block = tile.problem % blocks, matrix = tile.problem / blocks;
@@ -85,34 +85,46 @@ projectors(const Scalar* matrices, long long matrix_stride, int ld, int n, const
   const Scalar* const factor = factors + 1LL * tile.problem * WIDTH * WIDTH + tile.column;
   Scalar* const corner = transposes + projector_start(matrix, n, block) + tile.row * WIDTH + tile.column;
   multiply_operands<Scalar>(
-      Reflectors<false, true>{matrices + matrix * matrix_stride, ld, n, block * WIDTH, tile.row},
+      Reflectors<false, true>{matrices + 1LL * matrix * n * ld, ld, n, block * WIDTH, tile.row},
       Stored<Scalar>{factor, WIDTH, WIDTH, columns}, smaller(WIDTH, tile.column + kTileColumns),
       Result<Scalar>{corner, WIDTH, rows, columns});
 }
 
-// The WIDTH x count `shadows` get U Z.
+// The WIDTH x count `shadows` get U Z. Where that gives too few tiles to fill the device, the sum
+// is cut into parts of `span` terms, each with shadows of its own, for `add_shadows`.
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-project(const Scalar* transposes, int n, int block, const Scalar* vectors, int count,
-        Scalar* shadows) {
+project(const Scalar* transposes, int n, int block, const Scalar* vectors, int count, Scalar* shadows,
+        int batch, int span) {
   const ProductTile tile(WIDTH, count);
-  const long long matrix = tile.problem;
-  const int depth = rows_of_block(n, block), columns = count - tile.column;
+  const long long matrix = tile.problem % batch, first = tile.problem / batch * span;
+  const int depth = smaller<int>(span, rows_of_block(n, block) - first), columns = count - tile.column;
   const int rows = smaller(WIDTH, n - block * WIDTH) - tile.row;
   if (rows <= 0) return;
   multiply_operands<Scalar>(
-      Stored<Scalar>{transposes + projector_start(matrix, n, block) + tile.row, WIDTH, depth, rows},
-      Stored<Scalar>{vectors + matrix * n * count + tile.column, count, depth, columns}, depth,
-      Result<Scalar>{shadows + (matrix * WIDTH + tile.row) * count + tile.column, count, rows, columns});
+      Stored<Scalar>{transposes + projector_start(matrix, n, block) + first * WIDTH + tile.row, WIDTH, depth, rows},
+      Stored<Scalar>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns}, depth,
+      Result<Scalar>{shadows + (1LL * tile.problem * WIDTH + tile.row) * count + tile.column, count, rows, columns});
+}
+
+// Adds up the first `used` of each matrix's `size` entries.
+XL_KERNEL(256) add_shadows(Scalar* shadows, int batch, int size, int used, int splits) {
+  const int thread = blockIdx.x * 256 + threadIdx.x;
+  if (thread >= batch * used) return;
+  shadows += thread / used * size + thread % used;
+  Scalar sum = Real(0);
+#pragma unroll 4
+  for (int split = 0; split < splits; ++split) sum += shadows[1LL * split * batch * size];
+  *shadows = sum;
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-subtract(const Scalar* matrices, long long matrix_stride, int ld, int n, int block,
+subtract(const Scalar* matrices, int ld, int n, int block,
          const Scalar* shadows, Scalar* vectors, int count) {
   const ProductTile tile(rows_of_block(n, block), count);
   const long long matrix = tile.problem;
   const int depth = smaller(WIDTH, n - block * WIDTH), columns = count - tile.column;
   multiply_operands<Scalar>(
-      Reflectors<false, false>{matrices + matrix * matrix_stride, ld, n, block * WIDTH, tile.row},
+      Reflectors<false, false>{matrices + 1LL * matrix * n * ld, ld, n, block * WIDTH, tile.row},
       Stored<Scalar>{shadows + matrix * WIDTH * count + tile.column, count, depth, columns}, depth,
       Result<Scalar, true>{vectors + (matrix * n + tile.row) * count + tile.column, count,
                            rows_of_block(n, block) - tile.row, columns});

@@ -48,7 +48,7 @@ struct Columns {
       const int count = smaller(STAGED, n - first);
       __syncthreads();
 #pragma unroll 4
-      for (int i = threadIdx.x * kPack; i < count * kLength; i += THREADS * kPack) {
+      for (int i = threadIdx.x * kPack; i < count * kLength; i += blockDim.x * kPack) {
         const int k = first + i / kLength, row = i % kLength;
         Pack<Scalar> pack = {};
         if (row < k) pack = pack_at(a + k * ld + row);
@@ -82,16 +82,17 @@ struct Columns {
   }
 };
 
-XL_KERNEL(THREADS) reflect_columns(const Scalar* matrices, long long matrix_stride, int ld,
-                                   const Scalar* tau, int n, Scalar* vectors, int count) {
-  constexpr int kWarpColumns = kLanes / TEAM * COLUMNS, kBlockColumns = THREADS / TEAM * COLUMNS;
-  const int blocks = ceil_div(count, kBlockColumns);
+XL_KERNEL(256) reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau,
+                               Scalar* vectors, int count) {
+  constexpr int kWarpColumns = kLanes / TEAM * COLUMNS;
+  const int block_columns = blockDim.x / TEAM * COLUMNS;
+  const int blocks = ceil_div(count, block_columns);
   const long long matrix = blockIdx.x / blocks;
-  const int first_column = blockIdx.x % blocks * kBlockColumns + threadIdx.x / kLanes * kWarpColumns +
+  const int first_column = blockIdx.x % blocks * block_columns + threadIdx.x / kLanes * kWarpColumns +
                            threadIdx.x % kLanes / TEAM;
   vectors += matrix * n * count;
   Columns columns = {};
   columns.for_each(vectors, n, count, first_column, [](Scalar& held, Scalar& stored) { held = stored; });
-  columns.reflect_from<1>(matrices + matrix * matrix_stride, ld, tau + matrix * n, n);
+  columns.reflect_from<1>(matrices + matrix * n * ld, ld, tau + matrix * n, n);
   columns.for_each(vectors, n, count, first_column, [](Scalar& held, Scalar& stored) { stored = held; });
 }

@@ -1,10 +1,12 @@
 // A crew is a run of adjacent blocks that work on one problem and can wait for each other.
 //
-// Crews of more than one block need a cooperative launch, and a word of global memory
-// each whose low 31 bits are zero. Every barrier leaves those bits zero again, so the
-// words are cleared once and serve any number of launches.
+// Crews of more than one block need a cooperative launch, and kCrewWords words of global memory
+// each, which an earlier launch has cleared.
 #pragma once
 #include "large_hermitian/instructions.cuh"
+
+// A cache line, so that crews do not disturb each other.
+constexpr int kCrewWords = 32;
 
 class Crew {
  public:
@@ -14,10 +16,7 @@ class Crew {
 
   XL_INLINE Crew(int blocks, unsigned* words)
       : size(blocks), rank(blockIdx.x % blocks), problem(blockIdx.x / blocks),
-        word_(words + problem), phase_(0) {
-    // The top bit cannot flip before this block arrives, so reading it here is no race.
-    if (size > 1 && threadIdx.x == 0) phase_ = load_acquire(word_) & kTopBit;
-  }
+        arrivals_(words + problem * kCrewWords) {}
 
   XL_INLINE int thread() const { return rank * blockDim.x + threadIdx.x; }
   XL_INLINE int threads() const { return size * blockDim.x; }
@@ -26,17 +25,22 @@ class Crew {
   XL_INLINE void sync() {
     __syncthreads();
     if (size == 1) return;
+    expected_ += size;
     if (threadIdx.x == 0) {
-      // The crew's contributions add up to exactly the top bit.
-      add_release(word_, rank == 0 ? kTopBit - (size - 1) : 1u);
-      while ((load_acquire(word_) & kTopBit) == phase_) pause_spinning();
-      phase_ ^= kTopBit;
+      add_release(arrivals_, 1);
+      while (load_acquire(arrivals_) < expected_) pause_spinning();
     }
     __syncthreads();
   }
 
  private:
-  static constexpr unsigned kTopBit = 0x80000000u;
-  unsigned* const word_;
-  unsigned phase_;
+  unsigned* const arrivals_;
+  unsigned expected_ = 0;
 };
+
+// The whole grid clears words for the crews of later launches.
+XL_INLINE void clear_words(unsigned* words, int count) {
+#pragma unroll 1
+  for (long long i = 1LL * blockIdx.x * blockDim.x + threadIdx.x; i < count; i += 1LL * gridDim.x * blockDim.x)
+    words[i] = 0;
+}

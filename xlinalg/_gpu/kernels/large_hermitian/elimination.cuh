@@ -1,4 +1,4 @@
-// The scalars of one step of the reduction to tridiagonal form, shared by both reducers.
+// The scalars of one step of the reduction to tridiagonal form, shared by all reducers.
 //
 // The matrix is reduced from its last column to its first, so the active part is always a
 // leading block. Step k maps rows 0 .. k-1 of column k onto row k-1, the pivot, with
@@ -9,6 +9,12 @@
 // next step needs anyway. So a step needs one round of sums where xHETD2 needs two.
 #pragma once
 #include "core/householder.cuh"
+
+template <class T>
+struct EliminatedRow {
+  T v, w;
+  T column;  // of the pivot column after the step, from which the next x comes
+};
 
 template <class T>
 struct Elimination {
@@ -34,22 +40,17 @@ struct Elimination {
     scale = reflector.tail_scale;
     const R quadratic = abs2(scale) * energy + 2 * real(scale * product_pivot) + diagonal;
     shift = abs2(tau) * quadratic / 2;
-    w_pivot = w(T(1), product_pivot, T(diagonal));
+    w_pivot = w_from(T(1), product_pivot, T(diagonal));
   }
 
-  // One row's entry of w, from its entries of v, of A x and of the pivot column.
-  XL_INLINE T w(T v, T product, T column) const {
+  // From a row's entries of x, of A x and of the pivot column.
+  XL_INLINE EliminatedRow<T> row(bool is_pivot, T x, T product, T column) const {
+    const T v = is_pivot ? T(1) : scale * x, w = w_from(v, product, column);
+    return {v, w, column - v * conj(w_pivot) - w};
+  }
+
+ private:
+  XL_INLINE T w_from(T v, T product, T column) const {
     return tau * multiply_add(scale, product, column) - v * shift;
   }
-
-  // One row's entry of the pivot column after the step.
-  XL_INLINE T updated(T column, T v, T w) const { return column - v * conj(w_pivot) - w; }
-};
-
-// Where the reducers leave one matrix's results. Step k fills d[k-1], e[k-1] and tau[k].
-template <class T>
-struct ReductionResults {
-  RealOf<T>* d;
-  RealOf<T>* e;
-  T* tau;
 };

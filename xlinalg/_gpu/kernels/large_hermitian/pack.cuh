@@ -1,5 +1,5 @@
 // Sixteen-byte groups of scalars, the widest access a thread can make, and the way in
-// which a warp's 32 lanes share a 32 x 32 tile in such groups.
+// which lanes share a line of scalars in such groups.
 #pragma once
 #include "core/team.cuh"
 
@@ -35,6 +35,16 @@ XL_INLINE int dealt_index(int lane, int item) {
   constexpr int kSize = Pack<S>::kSize;
   return (item / kSize * 8 + lane) * kSize + item % kSize;
 }
+
+// The inverse of dealt_index.
+template <class S>
+struct Dealt {
+  static constexpr int kSize = Pack<S>::kSize;
+  int lane, item;
+
+  XL_INLINE explicit Dealt(unsigned index)
+      : lane(index / kSize % 8), item(index / kSize / 8 * kSize + index % kSize) {}
+};
 
 // Reads the N scalars of an aligned line that dealt_index gives to `lane`.
 template <class S, int N>

@@ -7,8 +7,7 @@
 // Who: a block of WARPS_DOWN x WARPS_ACROSS warps. A lane sums LANE_ROWS rows of 8 columns.
 // Scratch: two slabs of each operand in shared memory; the next is fetched while one is used.
 #pragma once
-#include "large_hermitian/instructions.cuh"
-#include "large_hermitian/pack.cuh"
+#include "large_hermitian/lane_sums.cuh"
 
 constexpr int kProductThreads = 32 * WARPS_DOWN * WARPS_ACROSS;
 constexpr int kTileRows = 8 * LANE_ROWS * WARPS_DOWN, kTileColumns = 32 * WARPS_ACROSS;
@@ -39,82 +38,33 @@ struct Slab {
   }
 };
 
-// Lane 4 g + t holds in sums[r][u][c] the entry of row dealt_index(g, r) and column
-// dealt_index(2 t + u, c) of its warp's part. That is the layout of the matrix unit.
-template <class T>
-struct LaneSums {
-  T sums[LANE_ROWS][2][4] = {};
-  const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
-
-  XL_INLINE void add(const T* a_slab, int a_stride, const T* b_slab, int b_stride) {
-    T a[LANE_ROWS], b[4];
-    if constexpr (kHasMatrixUnit && sizeof(RealOf<T>) == 8) {
+// Goes through shared memory, so that the lanes write along rows.
+template <class T, class Output>
+XL_INLINE void write_sums(const LaneSums<T, LANE_ROWS>& lane, const Output& out, int first_row,
+                          int first_column) {
+  constexpr int kStride = 32 + Pack<T>::kSize;
+  const Warp32 warp;
+  T* const lines = shared_memory<T>() + threadIdx.x / 32 * 8 * kStride;
+  const int column = first_column + warp.rank;
 #pragma unroll
-      for (int k = 0; k < DEPTH; k += 4) {
-        load_dealt(a_slab + (k + t) * a_stride, g, a);
-        load_dealt(b_slab + (k + t) * b_stride, g, b);
-        add_on_matrix_unit(a, b);
-      }
-    } else {
+  for (int r = 0; r < LANE_ROWS; ++r) {
+    T old[8];
 #pragma unroll
-      for (int k = 0; k < DEPTH; ++k) {
-        load_dealt(a_slab + k * a_stride, g, a);
-#pragma unroll
-        for (int u = 0; u < 2; ++u) {
-          load_dealt(b_slab + k * b_stride, 2 * t + u, b);
-#pragma unroll
-          for (int r = 0; r < LANE_ROWS; ++r)
-#pragma unroll
-            for (int c = 0; c < 4; ++c) sums[r][u][c] = multiply_add(a[r], b[c], sums[r][u][c]);
-        }
-      }
+    for (int line = 0; line < 8; ++line) {
+      const int row = first_row + dealt_index<T>(line, r);
+      old[line] = out.contains(row, column) ? out.load(row, column) : T(0);
     }
-  }
-
-  XL_INLINE void add_on_matrix_unit(const T (&a)[LANE_ROWS], const T (&b)[4]) {
+    store_dealt(lines + lane.g * kStride, 2 * lane.t, lane.sums[r][0]);
+    store_dealt(lines + lane.g * kStride, 2 * lane.t + 1, lane.sums[r][1]);
+    warp.sync();
 #pragma unroll
-    for (int r = 0; r < LANE_ROWS; r += 2)
-#pragma unroll
-      for (int c = 0; c < 4; ++c) {
-        T &p = sums[r][0][c], &q = sums[r][1][c], &x = sums[r + 1][0][c], &y = sums[r + 1][1][c];
-        if constexpr (kIsComplex<T>) {
-          matrix_multiply_add(a[r].re, a[r + 1].re, b[c].re, p.re, q.re, x.re, y.re);
-          matrix_multiply_add(a[r].re, a[r + 1].re, b[c].im, p.im, q.im, x.im, y.im);
-          matrix_multiply_add(a[r].im, a[r + 1].im, -b[c].im, p.re, q.re, x.re, y.re);
-          matrix_multiply_add(a[r].im, a[r + 1].im, b[c].re, p.im, q.im, x.im, y.im);
-        } else {
-          matrix_multiply_add(a[r], a[r + 1], b[c], p, q, x, y);
-        }
-      }
-  }
-
-  // Goes through shared memory, so that the lanes write along rows.
-  template <class Output>
-  XL_INLINE void write(const Output& out, int first_row, int first_column) const {
-    constexpr int kStride = 32 + Pack<T>::kSize;
-    const Warp32 warp;
-    T* const lines = shared_memory<T>() + threadIdx.x / 32 * 8 * kStride;
-    const int column = first_column + warp.rank;
-#pragma unroll
-    for (int r = 0; r < LANE_ROWS; ++r) {
-      T old[8];
-#pragma unroll
-      for (int line = 0; line < 8; ++line) {
-        const int row = first_row + dealt_index<T>(line, r);
-        old[line] = out.contains(row, column) ? out.load(row, column) : T(0);
-      }
-      store_dealt(lines + g * kStride, 2 * t, sums[r][0]);
-      store_dealt(lines + g * kStride, 2 * t + 1, sums[r][1]);
-      warp.sync();
-#pragma unroll
-      for (int line = 0; line < 8; ++line) {
-        const int row = first_row + dealt_index<T>(line, r);
-        if (out.contains(row, column)) out.store(row, column, old[line], lines[line * kStride + warp.rank]);
-      }
-      warp.sync();
+    for (int line = 0; line < 8; ++line) {
+      const int row = first_row + dealt_index<T>(line, r);
+      if (out.contains(row, column)) out.store(row, column, old[line], lines[line * kStride + warp.rank]);
     }
+    warp.sync();
   }
-};
+}
 
 template <class T, class A, class B, class Output>
 XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output& out) {
@@ -124,7 +74,7 @@ XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output
   const int first_row = threadIdx.x / 32 / WARPS_ACROSS * 8 * LANE_ROWS;
   const int first_column = threadIdx.x / 32 % WARPS_ACROSS * 32;
   const bool has_output = out.contains(first_row, first_column);
-  LaneSums<T> lane;
+  LaneSums<T, LANE_ROWS> lane;
   next_a.fetch(a, 0);
   next_b.fetch(b, 0);
 #pragma unroll 1
@@ -138,10 +88,10 @@ XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output
       next_a.fetch(a, k + DEPTH);
       next_b.fetch(b, k + DEPTH);
     }
-    if (has_output) lane.add(a_slab + first_row, kStrideA, b_slab + first_column, kStrideB);
+    if (has_output) lane.template add<DEPTH>(a_slab + first_row, kStrideA, b_slab + first_column, kStrideB);
   }
   __syncthreads();
-  if (has_output) lane.write(out, first_row, first_column);
+  if (has_output) write_sums(lane, out, first_row, first_column);
 }
 
 // Which tile of which product this block has, where each has at most `rows` x `columns` entries.

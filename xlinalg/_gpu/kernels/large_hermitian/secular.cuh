@@ -6,114 +6,115 @@
 // that of R.-C. Li, "Solving secular equations stably and efficiently" (1993), kept inside
 // a bracket. All lanes of the team take part, and get the same result.
 #pragma once
-#include "core/scalar.cuh"
+#include "core/team.cuh"
 
-template <class R>
-struct alignas(2 * sizeof(R)) Pole {
-  R at, z;
+struct alignas(2 * sizeof(Real)) Pole {
+  Real at, weight;
 };
 
 // A root is kept as an offset from its nearest pole, so that its distance from every pole
 // is known to full relative accuracy.
-template <class R>
-struct alignas(2 * sizeof(R)) Root {
-  R origin, offset;
+struct alignas(2 * sizeof(Real)) Root {
+  Real origin, offset;
 
-  XL_INLINE R distance_to(R pole) const { return (pole - origin) - offset; }
+  XL_INLINE Real distance_to(Real pole) const { return (pole - origin) - offset; }
 };
 
-template <class R>
+// 1/x to within an ulp, which in single precision is the hardware's own guess.
+XL_INLINE Real quick_reciprocal(Real x) { return sizeof(Real) == 4 ? rough_reciprocal(x) : reciprocal(x); }
+XL_INLINE Real quick_square_root(Real x) { return x * inverse_sqrt(larger(x, Limits<Real>::tiny)); }
+
 struct SecularValue {
-  R f;
-  R magnitude;    // the sum of the terms' absolute values
-  R slope_below;  // of the terms up to `split`
-  R slope_above;  // of the others
+  Real f, slope;
+  Real magnitude;     // the sum of the terms' absolute values
+  Real signed_slope;  // the slope of the terms above the point, less that of those below
 };
 
-template <class Team, class R>
-XL_INLINE SecularValue<R> evaluate_secular(const Team& team, const Pole<R>* poles, int count,
-                                           int split, R inverse_rho, Root<R> point) {
-  R f = 0, magnitude = 0, below = 0, above = 0;
-#pragma unroll 4
-  for (int i = team.rank; i < count; i += team.size) {
-    const Pole<R> pole = poles[i];
-    const R ratio = pole.z * reciprocal(point.distance_to(pole.at));
-    f += pole.z * ratio;
-    magnitude += abs1(pole.z) * abs1(ratio);
-    if (i <= split) below += ratio * ratio;
-    else above += ratio * ratio;
+template <class Team>
+XL_INLINE SecularValue evaluate_secular(const Team& team, const Pole* poles, int count,
+                                        Real inverse_rho, Root point) {
+  Real f = 0, slope = 0, magnitude = 0, signed_slope = 0;
+  XL_SHARE_OUT_UNROLLED(4, i, team, 0, count) {
+    const Pole pole = poles[i];
+    const Real inverse = quick_reciprocal(point.distance_to(pole.at)), term = pole.weight * inverse;
+    f += term;
+    magnitude += abs1(term);
+    slope = multiply_add(term, inverse, slope);
+    signed_slope = multiply_add(abs1(term), inverse, signed_slope);
   }
-  return {inverse_rho + team.sum(f), inverse_rho + team.sum(magnitude), team.sum(below),
-          team.sum(above)};
+  return {inverse_rho + team.sum(f), team.sum(slope), inverse_rho + team.sum(magnitude),
+          team.sum(signed_slope)};
 }
 
 // The zero of c t^2 - a t + b that lies between the model's two poles, or above both.
-template <class R>
-XL_INLINE R model_zero(R a, R b, R c, bool above_both) {
-  const R root = (above_both ? 1 : -1) * square_root(abs1(a * a - 4 * b * c));
-  return (a < 0) == (root < 0) ? (a + root) / (2 * c) : 2 * b / (a - root);
+XL_INLINE Real model_zero(Real a, Real b, Real c, bool above_both) {
+  const Real size = quick_square_root(abs1(a * a - 4 * b * c)), root = above_both ? size : -size;
+  const bool adds = (a >= 0) == above_both;
+  return (adds ? a + root : 2 * b) * quick_reciprocal(adds ? 2 * c : a - root);
 }
 
-// Finds root j, and returns whether it converged. z has at most unit norm.
-template <class Team, class R>
-XL_INLINE bool solve_secular(const Team& team, const Pole<R>* poles, int count, int j, R rho,
-                             Root<R>& root) {
-  constexpr R kEps = Limits<R>::eps;
+// Finds root j, and returns whether it converged. The weights are z^2, and add up to at most one.
+template <class Team>
+XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int j, Real rho, Root& root) {
+  constexpr Real kEps = Limits<Real>::eps, kSmallStep = sizeof(Real) == 4 ? 0x1p-12 : 0x1p-27;
   // Geometric bisection alone needs under 64 steps, and gets every other one from here on.
   constexpr int kTrustedSteps = 16, kMaxSteps = kTrustedSteps + 2 * 64;
   if (count == 1) {
-    root = {poles[0].at, rho * poles[0].z * poles[0].z};
+    root = {poles[0].at, rho * poles[0].weight};
     return true;
   }
   const bool last = j == count - 1;
-  const int split = last ? j - 1 : j;
-  const Pole<R> left = poles[split], right = poles[split + 1];
-  const R inverse_rho = 1 / rho, gap = right.at - left.at;
+  const Pole left = poles[j - last], right = poles[j - last + 1];
+  const Real inverse_rho = reciprocal(rho), gap = right.at - left.at;
 
   // The sign of f halfway along the interval tells which pole is nearer.
-  root = last ? Root<R>{right.at, rho / 2} : Root<R>{left.at, gap / 2};
-  SecularValue<R> value = evaluate_secular(team, poles, count, split, inverse_rho, root);
+  root = last ? Root{right.at, rho / 2} : Root{left.at, gap / 2};
+  SecularValue value = evaluate_secular(team, poles, count, inverse_rho, root);
   const bool from_left = !last && value.f >= 0;
-  const R left2 = left.z * left.z, right2 = right.z * right.z, near2 = from_left ? left2 : right2;
-  const R rest = value.f - left2 / root.distance_to(left.at) - right2 / root.distance_to(right.at);
+  const Real near_weight = from_left ? left.weight : right.weight;
+  const Real rest = value.f - left.weight * quick_reciprocal(root.distance_to(left.at)) -
+                    right.weight * quick_reciprocal(root.distance_to(right.at));
+  const Real to_far = from_left ? gap : -gap;  // from the nearest pole to the model's other one
+  Real next = model_zero(rest * to_far + left.weight + right.weight, near_weight * to_far, rest, last);
+  root.origin = from_left ? left.at : right.at;
 
   // The bracket holds |offset|. Its lower end is positive, as the nearest pole's term has
   // to balance the others.
-  const R direction = from_left || last ? 1 : -1;
-  R low = near2 / value.magnitude / 2, high = last ? rho * (1 + count * kEps) : gap * R(0.5625);
-  R next = from_left ? model_zero(rest * gap + left2 + right2, left2 * gap, rest, false)
-                     : model_zero(left2 + right2 - rest * gap, -right2 * gap, rest, last);
-  root.origin = from_left ? left.at : right.at;
+  const Real direction = from_left || last ? 1 : -1;
+  Real low = near_weight * quick_reciprocal(2 * value.magnitude);
+  Real high = last ? rho * (1 + (count + 16) * kEps) : gap * Real(0.5625);
+  const auto is_inside = [&](Real offset) { return direction * offset > low && direction * offset < high; };
 
-  const R noise = kEps * (2 + square_root(R(count)) / 2);
-  bool fixed_weight = !last;
-  R previous_f = 0;
+  const Real noise = kEps * (2 + quick_square_root(Real(count)) / 2);
+  bool fixed_weight = true;
+  Real previous_f = 0;
+#pragma unroll 1
   for (int step = 0; step < kMaxSteps; ++step) {
-    const bool trusted = step < kTrustedSteps || step % 2 == 0;
-    const bool inside = direction * next > low && direction * next < high;
-    root.offset = trusted && inside ? next : direction * square_root(low) * square_root(high);
-    value = evaluate_secular(team, poles, count, split, inverse_rho, root);
-    (direction * value.f < 0 ? low : high) = abs1(root.offset);
+    if ((step >= kTrustedSteps && step % 2) || !is_inside(next))
+      next = direction * quick_square_root(low) * quick_square_root(high);
+    root.offset = next;
+    value = evaluate_secular(team, poles, count, inverse_rho, root);
+    if (direction * value.f < 0) low = abs1(next);
+    else high = abs1(next);
 
     // Slow progress from one side means that the other model of f fits better.
-    if (!last && value.f * previous_f > 0 && abs1(value.f) > abs1(previous_f) / 10)
+    if (!last && value.f * previous_f > 0 && 10 * abs1(value.f) > abs1(previous_f))
       fixed_weight = !fixed_weight;
     previous_f = value.f;
-    const R to_left = root.distance_to(left.at), to_right = root.distance_to(right.at);
-    const R slope = value.slope_below + value.slope_above;
-    R c = value.f - to_left * value.slope_below - to_right * value.slope_above;
-    if (fixed_weight) {
-      const R near_slope = near2 / root.offset / root.offset;
-      c = from_left ? value.f - to_right * slope + gap * near_slope
-                    : value.f - to_left * slope - gap * near_slope;
-    }
-    const R a = (to_left + to_right) * value.f - to_left * to_right * slope;
-    next = root.offset + model_zero(a, to_left * to_right * value.f, c, last);
+    const Real near = -root.offset, far = to_far - root.offset, inverse_near = quick_reciprocal(near);
+    const Real near_slope = fixed_weight ? near_weight * inverse_near * inverse_near
+                                         : (value.slope - direction * value.signed_slope) / 2;
+    const Real change = model_zero((near + far) * value.f - near * far * value.slope, near * far * value.f,
+                                   value.f - far * value.slope + to_far * near_slope, last);
+    next += change;
 
-    if (abs1(value.f) <= noise * value.magnitude || high - low <= 2 * kEps * high) {
-      if (direction * next > low && direction * next < high) root.offset = next;
+    // The model matches f and its slope, so after a step of relative size s, f is within s^2 of
+    // its terms' magnitude. A small step needs no evaluation to confirm it.
+    if (abs1(change) <= kSmallStep * abs1(near) && abs1(value.f) <= 2 * kSmallStep * value.magnitude) {
+      root.offset = next;
       return true;
     }
+    if (abs1(value.f) <= noise * value.magnitude || high - low <= 2 * kEps * high) return true;
   }
   return false;
 }
