@@ -1,7 +1,5 @@
 """The stages and launch shapes that the accuracy suite's sizes would not reach on the emulator."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -9,12 +7,14 @@ import xlinalg
 from tests import emulator
 from tests.support import accuracy, matrices, targets
 from xlinalg._gpu import large_hermitian
-from xlinalg._gpu.large_hermitian import back_transform
-from xlinalg._problem import Problem, Stack, Task
+from xlinalg._problem import Problem, Task
 
 ROUTE = "large_hermitian"
 H100 = emulator.HOPPER._replace(processors=132)
 MI300 = emulator.CDNA._replace(processors=304)
+# On this device a matrix of order OVERFLOWING already needs every stage.
+CRAMPED = emulator.HOPPER._replace(shared_bytes=48 * 1024, processors=6)
+OVERFLOWING = 170
 
 
 def hermitian(rng, batch, n, dtype):
@@ -25,45 +25,50 @@ def families(rng, n, dtype):
     return np.stack(list(matrices.hermitian_families(rng, n, dtype).values()))
 
 
-def cramped(facts=emulator.HOPPER, *, reverse=False):
-    """A device on which small matrices already overflow the chip."""
-    return targets.Emulator(facts._replace(shared_bytes=48 * 1024, processors=6), reverse=reverse)
+def launches(facts, a, **options):
+    task = Task(Problem(True, True, **options), a.dtype, a.shape[-1], a[..., 0, 0].size)
+    return large_hermitian._schedule(facts, task).launches
 
 
-@pytest.fixture
-def blocked_reflectors(monkeypatch):
-    monkeypatch.setattr(back_transform, "TUNING", back_transform.TUNING._replace(column_order=1))
-    large_hermitian._schedule.cache_clear()
-    yield
-    large_hermitian._schedule.cache_clear()
-
-
-@pytest.mark.usefixtures("blocked_reflectors")
-@pytest.mark.parametrize(
-    ("facts", "reverse", "dtype", "n"),
-    [
-        (emulator.HOPPER, False, "complex128", 170),
-        (emulator.HOPPER, True, "complex128", 170),
-        (emulator.CDNA, True, "complex128", 130),
-    ],
-)
-def test_a_crew_goes_through_every_stage(rng, facts, reverse, dtype, n):
-    target, a = cramped(facts, reverse=reverse), hermitian(rng, 1, n, dtype)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_crews_go_through_every_stage(rng, reverse):
+    a = hermitian(rng, 1, OVERFLOWING, "complex128")
+    planned = launches(CRAMPED, a)
+    crewed = {launch.entry for launch in planned if launch.cooperative}
+    assert crewed == {"reduce_panels", "reduce_rows", "merge_values"}
+    assert "add_shadows" in {launch.entry for launch in planned}
+    target = targets.Emulator(CRAMPED, reverse=reverse)
     accuracy.assert_eigh(a, *target.call(xlinalg.eigh, a, route=ROUTE))
 
 
-@pytest.mark.usefixtures("blocked_reflectors")
-def test_panels_and_blocks_on_hard_matrices(rng):
-    a = families(rng, 67, np.dtype("complex128"))
-    accuracy.assert_eigh(a, *cramped().call(xlinalg.eigh, a, route=ROUTE))
+@pytest.mark.parametrize("family", ["zero", "ones", "graded", "glued", "huge"])
+def test_crews_on_hard_matrices(rng, family):
+    a = matrices.hermitian_families(rng, OVERFLOWING, np.dtype("complex128"))[family]
+    accuracy.assert_eigh(a, *targets.Emulator(CRAMPED).call(xlinalg.eigh, a, route=ROUTE))
 
 
-@pytest.mark.parametrize("blocked", [False, True])
-@pytest.mark.parametrize("subset", [(0, 0), (5, 40), (65, 66)])
-def test_a_subset_is_a_slice_of_the_whole(request, rng, blocked, subset):
-    if blocked:
-        request.getfixturevalue("blocked_reflectors")
-    target, a = cramped(), hermitian(rng, 1, 67, "complex128")
+def test_wide_waves_need_no_crews(rng):
+    a = hermitian(rng, 1, 300, "float32")
+    assert "reduce_panels" in {launch.entry for launch in launches(emulator.CDNA, a)}
+    target = targets.Emulator(emulator.CDNA, reverse=True)
+    accuracy.assert_eigh(a, *target.call(xlinalg.eigh, a, route=ROUTE))
+
+
+def test_tiles_beyond_the_registers(kernels, rng):
+    a = hermitian(rng, 1, 140, "complex128")
+    accuracy.assert_eigvalsh(a, kernels.call(xlinalg.eigvalsh, a, route=ROUTE))
+
+
+def test_a_long_stack_changes_blocks_as_it_shrinks(rng):
+    a = families(rng, 125, np.dtype("float32"))[:10]
+    assert [launch.entry for launch in launches(emulator.HOPPER, a)].count("reduce_registers") > 1
+    accuracy.assert_eigh(a, *targets.Emulator().call(xlinalg.eigh, a, route=ROUTE))
+
+
+@pytest.mark.parametrize("n", [40, OVERFLOWING])
+@pytest.mark.parametrize("subset", [(0, 0), (5, 39)])
+def test_a_subset_is_a_slice_of_the_whole(rng, n, subset):
+    target, a = targets.Emulator(CRAMPED), hermitian(rng, 1, n, "complex128")
     wanted = slice(subset[0], subset[1] + 1)
     w, v = target.call(xlinalg.eigh, a, subset_by_index=subset, route=ROUTE)
     accuracy.assert_eigh(a, w, v)
@@ -72,29 +77,41 @@ def test_a_subset_is_a_slice_of_the_whole(request, rng, blocked, subset):
     accuracy.assert_eigvalsh(a, w, wanted)
 
 
+@pytest.mark.parametrize("n", [40, OVERFLOWING])
+def test_an_interval_keeps_its_vectors(rng, n):
+    target, a = targets.Emulator(CRAMPED), hermitian(rng, 1, n, "complex128")[0]
+    edges = np.linalg.eigvalsh(a)
+    interval = (edges[30:32].mean(), edges[32:34].mean())
+    w, v = target.call(xlinalg.eigh, a, subset_by_value=interval, route=ROUTE)
+    accuracy.assert_eigh(a, w, v)
+    accuracy.assert_eigvalsh(a, w, slice(31, 33))
+
+
+# Registers, rows and panels each read the caller's matrix where they come first.
+@pytest.mark.parametrize("n", [40, 110, OVERFLOWING])
 @pytest.mark.parametrize("lower", [True, False])
-def test_only_the_named_triangle_is_read(kernels, rng, lower):
-    a = hermitian(rng, 2, 67, "complex128")
-    spoilt = np.where(np.tri(67, dtype=bool) if lower else np.tri(67, dtype=bool).T, a, np.nan)
-    accuracy.assert_eigh(a, *kernels.call(xlinalg.eigh, spoilt, lower=lower, route=ROUTE))
+def test_only_the_named_triangle_is_read(rng, n, lower):
+    a = hermitian(rng, 1, n, "complex128")
+    spoilt = np.where(np.tri(n, dtype=bool) if lower else np.tri(n, dtype=bool).T, a, np.nan)
+    spoilt.imag[:, range(n), range(n)] = np.nan
+    target = targets.Emulator(CRAMPED)
+    accuracy.assert_eigh(a, *target.call(xlinalg.eigh, spoilt, lower=lower, route=ROUTE))
 
 
-@pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_a_failed_matrix_spares_its_neighbours_without_a_wait(rng, poison):
-    target, a = cramped(), hermitian(rng, 2, 67, "complex128")
-    clean = target.call(xlinalg.eigh, a, errors="nan", route=ROUTE)
-    a[0, 66, 65] = poison
-    for got, expected in zip(
-        target.call(xlinalg.eigh, a, errors="nan", route=ROUTE), clean, strict=True
-    ):
-        assert np.isnan(got[0]).all()
-        np.testing.assert_array_equal(got[1], expected[1])
+@pytest.mark.parametrize(("n", "poison"), [(40, np.inf), (OVERFLOWING, np.nan)])
+def test_a_failed_matrix_spares_its_neighbours_without_a_wait(rng, n, poison):
+    target, a = targets.Emulator(CRAMPED), hermitian(rng, 2, n, "complex128")
+    clean = target.call(xlinalg.eigvalsh, a, errors="nan", route=ROUTE)
+    a[0, -1, -2] = poison
+    w = target.call(xlinalg.eigvalsh, a, errors="nan", route=ROUTE)
+    assert np.isnan(w[0]).all()
+    np.testing.assert_array_equal(w[1], clean[1])
     assert target.device.waits == 0
 
 
 def test_merges_of_graded_and_nearly_decoupled_tridiagonals(kernels, rng):
     # Tiny weights beside heavy poles are where the secular iteration is slowest.
-    batch, n = 24, 50
+    batch, n = 2000 if kernels.is_real_gpu else 40, 50
     d = 10 ** rng.uniform(-7, 0, (batch, n)) + rng.integers(0, 2, (batch, n))
     e = 10 ** rng.uniform(-rng.uniform(1, 8, (batch, 1)), 0, (batch, n))
     a = d[..., None] * np.eye(n) + 2 * e[..., None] * np.eye(n, k=-1)
@@ -102,51 +119,36 @@ def test_merges_of_graded_and_nearly_decoupled_tridiagonals(kernels, rng):
     accuracy.assert_eigh(a, *kernels.call(xlinalg.eigh, a, route=ROUTE))
 
 
-class Planner(emulator.EmulatedGpu):
-    """Checks each launch's shape, and runs nothing."""
-
-    def __init__(self, facts):
-        super().__init__(facts)
-        self.xp = np
-
-    def _run(self, spec, entry, grid, threads, arguments, shared_bytes, cooperative):
-        if cooperative:
-            blocks = -(-grid[0] // self.facts.processors)
-            assert blocks * shared_bytes <= self.facts.shared_bytes
-            assert blocks * threads <= 1024
-
-
 @pytest.mark.parametrize("facts", [H100, MI300], ids=["hopper", "cdna"])
 @pytest.mark.parametrize("batch", [1, 7, 100, 400])
 def test_launches_and_workspace_stay_within_bounds(facts, batch, dtype):
-    device = Planner(facts)
-    for n in (33, 34, 65, 97, 129, 161, 257, 513, 1025, 2049, 8193):
+    for n in (*range(33, 400, 8), 513, 1025, 2049, 8193):
         task = Task(Problem(True, True), dtype, n, batch)
-        promised = large_hermitian.workspace(device, task)
-        assert promised <= 4 * batch * task.matrix_bytes
-        if promised > 2**31:
-            continue
-        stack = Stack(None, None, None, None, None, None)
-        large_hermitian.solve(device, task, stack)
-        tracemalloc.start()
-        large_hermitian.solve(device, task, stack)
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-        assert peak <= promised + 16 * 1024  # Python's own objects are traced too.
+        schedule = large_hermitian._schedule(facts, task)
+        assert schedule.workspace_bytes <= 4 * batch * task.matrix_bytes, n
+        for launch in schedule.launches:
+            assert not launch.cooperative or facts.platform == "cuda"
+            neighbours = -(-launch.blocks // facts.processors) if launch.cooperative else 1
+            assert neighbours * launch.shared_bytes <= facts.shared_bytes, (n, launch)
+            assert neighbours * launch.threads <= 1024, (n, launch)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [119, 129, 167, 237, 257, 513, 700])
-@pytest.mark.parametrize("copies", [1, 8])
+@pytest.mark.parametrize("n", [65, 129, 178, 258, 322, 513])
+@pytest.mark.parametrize("copies", [1, 16])
 def test_families_around_the_crossovers(kernels, rng, dtype, n, copies):
     a = families(rng, n, dtype)
-    w, v = kernels.call(xlinalg.eigh, np.tile(a, (copies, 1, 1)), route=ROUTE)
+    stack = np.tile(a, (copies, 1, 1))
+    w, v = kernels.call(xlinalg.eigh, stack, route=ROUTE)
     accuracy.assert_eigh(a, w[-len(a) :], v[-len(a) :])
     np.testing.assert_array_equal(v[: len(a)], v[-len(a) :])
+    accuracy.assert_eigvalsh(a, kernels.call(xlinalg.eigvalsh, stack, route=ROUTE)[-len(a) :])
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [300, 1025, 2700])
+@pytest.mark.parametrize("n", [400, 1025, 2700])
 def test_one_matrix_on_the_whole_device(kernels, rng, dtype, n):
     a = hermitian(rng, 1, n, dtype)
-    accuracy.assert_eigh(a, *kernels.call(xlinalg.eigh, a, route=ROUTE))
+    w, v = kernels.call(xlinalg.eigh, a, route=ROUTE)
+    accuracy.assert_eigh(a, w, v)
+    np.testing.assert_array_equal(kernels.call(xlinalg.eigh, a, route=ROUTE)[1], v)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import struct
 from typing import NamedTuple
 
 from xlinalg._gpu.device import blocks_for
@@ -14,7 +15,8 @@ from xlinalg._gpu.large_hermitian.launching import (
     round_up,
 )
 from xlinalg._gpu.large_hermitian.reduction import Reduced
-from xlinalg._gpu.large_hermitian.schedule import VECTORS, Argument, Module, Schedule
+from xlinalg._gpu.large_hermitian.schedule import NULL, VALUES, VECTORS, Argument, Module, Schedule
+from xlinalg._problem import Task
 
 _STAGED_BYTES = 16 * 1024
 _COLUMN_THREADS = 256
@@ -43,6 +45,13 @@ def apply(schedule: Schedule, reduced: Reduced) -> None:
         _reflect_columns(schedule, reduced)
     else:
         _reflect_blocks(schedule, reduced)
+
+
+def _interval(task: Task) -> tuple[Argument, ...]:
+    """INTERVAL_PARAMETERS of wanted.cuh."""
+    if task.problem.interval is None:
+        return NULL, 0, 0
+    return VALUES, *struct.unpack("2q", struct.pack("2d", *task.problem.interval))
 
 
 class _Columns(NamedTuple):
@@ -96,6 +105,7 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
         task.batch * blocks_for(warps, block_warps),
         block_warps * lanes,
         *(reduced.reflectors, reduced.ld, task.n, reduced.tau, VECTORS, task.count),
+        *_interval(task),
         shared_bytes=staged * (reflector_bytes + itemsize),
     )
 
@@ -136,11 +146,12 @@ def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
         span = max(64, round_up(blocks_for(rows, most_splits), 16))
         splits = blocks_for(rows, span)
         operands = (projectors, n, block, VECTORS, count, shadows, batch, span)
-        multiply("project", batch * splits, width, count, *operands)
+        multiply("project", batch * splits, width, count, *operands, *_interval(task))
         if splits > 1:
             used = min(width, n - block * width) * count
             sizes = (shadows, batch, width * count, used, splits)
             schedule.launch(
                 compiled, blocks_for(batch * used, 256), 256, *sizes, entry="add_shadows"
             )
-        multiply("subtract", batch, rows, count, *matrices, block, shadows, VECTORS, count)
+        update = (*matrices, block, shadows, VECTORS, count)
+        multiply("subtract", batch, rows, count, *update, *_interval(task))

@@ -5,18 +5,22 @@
 // `overlaps`, `triangles` and `projectors`. Then two per block, lowest first, take the row-major
 // n x count vectors Z to Z - V (U Z): `project` and `subtract`.
 #include "large_hermitian/product.cuh"
+#include "large_hermitian/wanted.cuh"
 
 // V, seen from reflector `first` and row `first_row`. k runs along its rows or its reflectors.
 template <bool AlongRows, bool Conjugated>
 struct Reflectors {
   static constexpr bool kAlongDepth = AlongRows;
-  const Scalar* a;
-  long long ld;
-  int n, first, first_row;
+  const Scalar* const corner;
+  const int ld;
+  const int reflectors, first_length;  // what there is of V, counted from the corner
+
+  XL_INLINE Reflectors(const Scalar* a, int ld, int n, int first, int first_row)
+      : corner(a + 1LL * first * ld + first_row), ld(ld), reflectors(n - first), first_length(first - first_row) {}
 
   XL_INLINE Scalar operator()(int k, int index) const {
-    const int reflector = first + (AlongRows ? index : k), row = first_row + (AlongRows ? k : index);
-    const Scalar entry = row < reflector && reflector < n ? a[reflector * ld + row] : Real(0);
+    const int j = AlongRows ? index : k, i = AlongRows ? k : index;
+    const Scalar entry = i - j < first_length && j < reflectors ? corner[j * ld + i] : Real(0);
     return Conjugated ? conj(entry) : entry;
   }
 };
@@ -94,12 +98,12 @@ projectors(const Scalar* matrices, int ld, int n, const Scalar* factors,
 // is cut into parts of `span` terms, each with shadows of its own, for `add_shadows`.
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 project(const Scalar* transposes, int n, int block, const Scalar* vectors, int count, Scalar* shadows,
-        int batch, int span) {
+        int batch, int span, INTERVAL_PARAMETERS) {
   const ProductTile tile(WIDTH, count);
   const long long matrix = tile.problem % batch, first = tile.problem / batch * span;
   const int depth = smaller<int>(span, rows_of_block(n, block) - first), columns = count - tile.column;
   const int rows = smaller(WIDTH, n - block * WIDTH) - tile.row;
-  if (rows <= 0) return;
+  if (rows <= 0 || are_unwanted(matrix, count, tile.column, kTileColumns, INTERVAL_ARGUMENTS)) return;
   multiply_operands<Scalar>(
       Stored<Scalar>{transposes + projector_start(matrix, n, block) + first * WIDTH + tile.row, WIDTH, depth, rows},
       Stored<Scalar>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns}, depth,
@@ -119,9 +123,10 @@ XL_KERNEL(256) add_shadows(Scalar* shadows, int batch, int size, int used, int s
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 subtract(const Scalar* matrices, int ld, int n, int block,
-         const Scalar* shadows, Scalar* vectors, int count) {
+         const Scalar* shadows, Scalar* vectors, int count, INTERVAL_PARAMETERS) {
   const ProductTile tile(rows_of_block(n, block), count);
   const long long matrix = tile.problem;
+  if (are_unwanted(matrix, count, tile.column, kTileColumns, INTERVAL_ARGUMENTS)) return;
   const int depth = smaller(WIDTH, n - block * WIDTH), columns = count - tile.column;
   multiply_operands<Scalar>(
       Reflectors<false, false>{matrices + 1LL * matrix * n * ld, ld, n, block * WIDTH, tile.row},

@@ -6,6 +6,7 @@
 // Who: a team of TEAM lanes keeps COLUMNS columns in registers, their rows dealt out in packs.
 // Scratch: STAGED reflectors and their tau in shared memory.
 #include "large_hermitian/pack.cuh"
+#include "large_hermitian/wanted.cuh"
 
 constexpr int kPack = Pack<Scalar>::kSize, kBand = TEAM * kPack, kRows = PACKS * kBand;
 static_assert(kBand % STAGED == 0, "a band holds whole stages");
@@ -83,13 +84,14 @@ struct Columns {
 };
 
 XL_KERNEL(256) reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau,
-                               Scalar* vectors, int count) {
+                               Scalar* vectors, int count, INTERVAL_PARAMETERS) {
   constexpr int kWarpColumns = kLanes / TEAM * COLUMNS;
   const int block_columns = blockDim.x / TEAM * COLUMNS;
   const int blocks = ceil_div(count, block_columns);
   const long long matrix = blockIdx.x / blocks;
-  const int first_column = blockIdx.x % blocks * block_columns + threadIdx.x / kLanes * kWarpColumns +
-                           threadIdx.x % kLanes / TEAM;
+  const int block_first = blockIdx.x % blocks * block_columns;
+  if (are_unwanted(matrix, count, block_first, block_columns, INTERVAL_ARGUMENTS)) return;
+  const int first_column = block_first + threadIdx.x / kLanes * kWarpColumns + threadIdx.x % kLanes / TEAM;
   vectors += matrix * n * count;
   Columns columns = {};
   columns.for_each(vectors, n, count, first_column, [](Scalar& held, Scalar& stored) { held = stored; });

@@ -111,12 +111,11 @@ template <class T, bool AlongDepth = false>
 struct Stored {
   static constexpr bool kAlongDepth = AlongDepth;
   const T* corner;
-  long long stride;
-  int depth, width;
+  int stride, depth, width;
 
   XL_INLINE T operator()(int k, int index) const {
     if (k >= depth || index >= width) return T(0);
-    return AlongDepth ? corner[index * stride + k] : corner[k * stride + index];
+    return AlongDepth ? corner[index * stride + k] : (corner + index)[1LL * k * stride];
   }
 };
 
@@ -124,8 +123,7 @@ struct Stored {
 template <class T, bool Subtracts = false>
 struct Result {
   T* corner;
-  long long stride;
-  int rows, columns;
+  int stride, rows, columns;
 
   XL_INLINE bool contains(int m, int n) const { return m < rows && n < columns; }
   XL_INLINE T load(int m, int n) const { return Subtracts ? corner[m * stride + n] : T(0); }

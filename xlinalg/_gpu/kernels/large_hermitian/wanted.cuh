@@ -1,4 +1,4 @@
-// The caller's results: `count` eigenvalues of each matrix from index `first`, and their vectors.
+// How results reach the caller, and which of them the caller wants.
 #pragma once
 #include "core/scalar.cuh"
 
@@ -18,3 +18,16 @@ struct RealOrComplexRows {
     else reinterpret_cast<Complex<Real>*>(entries)[row * stride + column] = value;
   }
 };
+
+// The eigenvalues whose vectors the caller will keep. The bounds come as the bits of doubles, and
+// `values` is null where all are kept.
+#define INTERVAL_PARAMETERS const Real *values, long long low, long long high
+#define INTERVAL_ARGUMENTS values, low, high
+
+// Whether none of a matrix's `width` vectors from number `first` on will be kept.
+XL_INLINE bool are_unwanted(long long matrix, int count, int first, int width, INTERVAL_PARAMETERS) {
+  if (!values) return false;
+  values += matrix * count;
+  return values[smaller(first + width, count) - 1] < Real(__longlong_as_double(low)) ||
+         values[first] > Real(__longlong_as_double(high));
+}
