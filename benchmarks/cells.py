@@ -24,17 +24,19 @@ class Cell(NamedTuple):
     target: float | None = None
 
 
-def run_cells(cells: Iterable[Cell], selection: Selection, *, cores: bool = True) -> Iterator[Row]:
-    """`cores` counts LAPACK on all the host's cores among the peers."""
+def run_cells(
+    cells: Iterable[Cell], selection: Selection, *, every_peer: bool = True
+) -> Iterator[Row]:
+    """Without `every_peer`, the two that take longest to time are left out: JAX and the host."""
     if not find_gpus()[0]:
         return
     for cell in cells:
         for dtype in DTYPES:
             if selection.wants(cell.call, cell.batch, cell.n, dtype):
-                yield compare(cell, dtype, cores)
+                yield compare(cell, dtype, every_peer)
 
 
-def compare(cell: Cell, dtype: str, cores: bool) -> Row:
+def compare(cell: Cell, dtype: str, every_peer: bool) -> Row:
     from benchmarks import peers
 
     call, _, spectrum = cell.call.partition(", ")
@@ -45,7 +47,7 @@ def compare(cell: Cell, dtype: str, cores: bool) -> Row:
     del result
 
     timings = {}
-    for peer in peers.peers_of(call, cell.batch, cell.n, cores=cores):
+    for peer in peers.peers_of(call, cell.batch, cell.n, every_peer=every_peer):
         try:
             timing = peers.time_peer(peer, a)
         except Exception as error:  # Peers refuse long stacks, each with its own exception.

@@ -41,7 +41,7 @@ def wait() -> None:
     cupy.cuda.runtime.deviceSynchronize()
 
 
-def peers_of(call: str, batch: int, n: int, *, cores: bool = True) -> Iterator[Peer]:
+def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Iterator[Peer]:
     hermitian, vectors = call.endswith("h"), "vals" not in call
 
     def plain(function: Callable[..., Any], *more: Any) -> Callable[[Any], Callable[[], Any]]:
@@ -50,16 +50,17 @@ def peers_of(call: str, batch: int, n: int, *, cores: bool = True) -> Iterator[P
     # Above 32 the libraries loop, or else do no better than XsyevBatched, which is timed whole.
     granule = None if hermitian and n <= 32 else 1
     yield Peer("CuPy", plain(getattr(cupy.linalg, call)), granule)
-    for name, prepare in (("torch", _in_torch), ("JAX", _in_jax)):
-        if importlib.util.find_spec(name.lower()):
-            yield Peer(name, functools.partial(prepare, call), granule)
+    if importlib.util.find_spec("torch"):
+        yield Peer("torch", functools.partial(_in_torch, call), granule)
+    if every_peer and importlib.util.find_spec("jax"):
+        yield Peer("JAX", functools.partial(_in_jax, call), granule)
     if hermitian:
         yield Peer("XsyevBatched", plain(vendor_peers.xsyev_batched, vectors), None)
     if batch == 1:
         return
     on_streams = vendor_peers.xsyevd_on_streams if hermitian else vendor_peers.xgeev_on_streams
     yield Peer("streams", plain(on_streams, vectors), vendor_peers.STREAMS)
-    if cores and n <= LARGEST_ORDER_ON_CORES:
+    if every_peer and n <= LARGEST_ORDER_ON_CORES:
         # NumPy keeps the GIL for fewer than 500 matrices, and threads take long to wake.
         each = max(512, 2**23 // (n + 6) ** 3) if n <= 32 else max(1, 2**23 // n**3)
         least = usable_cores() * each

@@ -18,4 +18,4 @@ VALUES_SHAPES = ((100_000, 8), (8192, 32), (1, 32), (512, 128), (8, 257), (1, 60
 def run(selection: Selection) -> Iterator[Row]:
     cells = [Cell(call, *shape, FLOOR) for call in ("eigh", "eig") for shape in SHAPES]
     cells += [Cell(c, *shape, FLOOR) for c in ("eigvalsh", "eigvals") for shape in VALUES_SHAPES]
-    return run_cells(cells, selection, cores=False)
+    return run_cells(cells, selection, every_peer=False)

@@ -9,4 +9,4 @@ from benchmarks.harness import Row, Selection
 
 def run(selection: Selection) -> Iterator[Row]:
     cells = (Cell("eigh", batch, n, FLOOR) for n in (16, 128, 512, 2048) for batch in (1, 16, 64))
-    return run_cells(cells, selection, cores=False)
+    return run_cells(cells, selection, every_peer=False)

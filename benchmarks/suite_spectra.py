@@ -13,4 +13,4 @@ def run(selection: Selection) -> Iterator[Row]:
         for call in ("eigh, clustered", "eigh, low rank", "eigvalsh")
         for _, batch, n, target in HERMITIAN
     )
-    return run_cells(cells, selection, cores=False)
+    return run_cells(cells, selection, every_peer=False)

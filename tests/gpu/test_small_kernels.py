@@ -38,7 +38,7 @@ def test_hermitian_stacks_of_either_length(kernels, dtype, is_short, rng):
     for n in range(5, 33) if kernels.is_real_gpu else (5, 8, 13, 32):
         a = sample(rng, xlinalg.eigh, n, dtype)
         copies = 1 + kernels.device.facts.processors // 4
-        for stack in np.array_split(a, 3) if is_short else [np.tile(a, (copies, 1, 1))]:
+        for stack in np.array_split(a, 5) if is_short else [np.tile(a, (copies, 1, 1))]:
             accuracy.assert_eigh(stack, *kernels.call(xlinalg.eigh, stack))
             accuracy.assert_eigvalsh(stack, kernels.call(xlinalg.eigvalsh, stack))
             w, v = kernels.call(xlinalg.eigh, stack, subset_by_index=(1, 3))
@@ -48,7 +48,7 @@ def test_hermitian_stacks_of_either_length(kernels, dtype, is_short, rng):
 
 @pytest.mark.parametrize("n", [5, 32])
 def test_the_order_of_the_threads_changes_no_bit_of_a_short_stack(n, rng):
-    a = sample(rng, xlinalg.eigh, n, "complex128")[:6]
+    a = sample(rng, xlinalg.eigh, n, "complex128")[:4]
     np.testing.assert_equal(*(targets.emulated(r).call(xlinalg.eigh, a) for r in (False, True)))
 
 

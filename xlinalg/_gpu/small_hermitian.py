@@ -11,10 +11,9 @@ from xlinalg._problem import DType, Stack, Task
 _LARGEST_ORDER = 32
 _LARGEST_TINY_ORDER = 4
 _TINY_THREADS = 128
-# Up to so many matrices for each multiprocessor, Jacobi's low latency outweighs its extra work.
-_FEW_PER_PROCESSOR = 2
+# Up to so many threads for each multiprocessor, Jacobi's low latency outweighs its extra work.
+_FEW_THREADS = 256
 _QL_THREADS = 64
-_QL_BLOCKS = 1
 # For each capacity, the rows of the eigenvector matrix that one thread rotates, in single and in
 # double precision. More rows spread the recurrence's cost, until registers limit occupancy.
 _QL_ROWS = {8: (4, 4), 12: (6, 4), 16: (4, 4), 24: (4, 3), 32: (4, 2)}
@@ -45,7 +44,11 @@ def solve(device: Gpu, task: Task, stack: Stack) -> None:
 
 
 def _is_few(device: Gpu, task: Task) -> bool:
-    return task.batch <= _FEW_PER_PROCESSOR * device.facts.processors
+    return task.batch * _tile_threads(task.n) <= _FEW_THREADS * device.facts.processors
+
+
+def _tile_threads(n: int) -> int:
+    return 64 if n <= 16 else 256
 
 
 def _solve_tiny(device: Gpu, task: Task, stack: Stack) -> None:
@@ -77,7 +80,7 @@ def _solve_tiny(device: Gpu, task: Task, stack: Stack) -> None:
 def _solve_few(device: Gpu, task: Task, stack: Stack) -> None:
     problem, dtype, n, batch = task
     a, _, values, _, vectors, status = stack
-    threads, order = (64 if n <= 16 else 256), n + n % 2
+    threads, order = _tile_threads(n), n + n % 2
     kernel = device.kernel(
         "few_hermitian", "few_hermitian", dtype, VECTORS=problem.right, THREADS=threads
     )
@@ -116,7 +119,6 @@ def _stages(device: Gpu, dtype: DType, n: int, vectors: bool) -> tuple[_Stage, _
         THREADS=threads,
         QL_ROWS=rows,
         QL_THREADS=_QL_THREADS,
-        QL_BLOCKS=_QL_BLOCKS,
     )
     team_bytes = threads // team * team_scratch * dtype.itemsize
     sharers = blocks_for(capacity, rows) if vectors else 1

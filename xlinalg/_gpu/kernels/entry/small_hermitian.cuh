@@ -111,8 +111,8 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
   }
 }
 
-XL_KERNEL(QL_THREADS, QL_BLOCKS) iterate(const Real* tridiagonals, long long batch, int n, int first,
-                                         int count, Real* values, Scalar* vectors, Status* status) {
+XL_KERNEL(QL_THREADS, 1) iterate(const Real* tridiagonals, long long batch, int n, int first,
+                                 int count, Real* values, Scalar* vectors, Status* status) {
   diagonalize<QL_ROWS>(tridiagonals, batch, n, first, count, values, vectors, status);
 }
 

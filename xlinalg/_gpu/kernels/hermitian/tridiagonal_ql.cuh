@@ -17,9 +17,10 @@ struct Tridiagonal {
   XL_INLINE R& e(int i) const { return storage(1, i); }
 };
 
-// With every e above this, no square in the recurrence underflows.
+// Whether e is at least eps / 2, so that no square in the recurrence underflows. Comparing exponents
+// spares the floating-point unit, which is what limits double precision.
 template <class R>
-constexpr R kNegligibleCoupling = Limits<R>::eps / 4;
+XL_INLINE bool is_coupling(R e) { return exponent_of(e) >= (sizeof(R) == 4 ? -24 : -53); }
 
 // Wilkinson's shift. Its two parts stay apart, since inside a cluster their sum would round to one.
 template <class R>
@@ -38,7 +39,7 @@ struct QlSweep {
   // Finishes row i + 1. Where the matrix splits, the rotation is trivial and the sweep starts anew.
   // With no branch here, one step's recurrence overlaps the previous step's rotations.
   XL_INLINE Rotation<R> step(Tridiagonal<R> t, int i) {
-    const bool coupled = abs1(t.e(i)) > kNegligibleCoupling<R>;
+    const bool coupled = is_coupling(t.e(i));
     const R d = t.d(i), e = coupled ? t.e(i) : R(0), head = coupled ? g : R(1);
     const R bulge = s * e, b = c * e;
     const R norm_squared = multiply_add(head, head, bulge * bulge);
@@ -61,13 +62,14 @@ struct QlSweep {
 // The storage must hold Capacity columns. Returns whether the iteration converged.
 template <int Capacity, class R, class Rotate>
 XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
-  constexpr int kGroup = Capacity <= 8 ? 2 : 4;  // steps between two branches
+  // Steps between two branches. More of them overlap better, but overshoot the first row.
+  constexpr int kGroup = Capacity * (sizeof(R) == 4 ? 2 : 1) <= 16 ? 2 : 4;
   for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
   int first = 0;
   for (int sweeps = 0; sweeps < 30 * t.n; ++sweeps) {
 #pragma unroll 1
-    while (first < t.n - 1 && abs1(t.e(first)) <= kNegligibleCoupling<R>) ++first;
+    while (first < t.n - 1 && !is_coupling(t.e(first))) ++first;
     if (first >= t.n - 1) return true;
 
     const R half_gap = R(0.5) * (t.d(first + 1) - t.d(first)), coupling = abs2(t.e(first));
