@@ -11,6 +11,7 @@ from tests.support import accuracy, targets
 from tests.support.link import EmulatedLink
 from tests.support.matrices import gaussian, hermitian_part
 from xlinalg._gpu import link
+from xlinalg.scipy import linalg
 
 
 def symmetric(rng, *batch_shape, n=3):
@@ -88,6 +89,17 @@ def test_a_memmap_is_never_held_in_memory(gpu, cap_memory, rng, tmp_path):
     assert type(w) is np.ndarray
     assert peak < w.nbytes + a.nbytes / 2
     accuracy.assert_eigvalsh(a.transpose(1, 0, 2, 3), w)
+
+
+def test_the_drop_in_streams_a_memmap(gpu, small_chunks, chunks, rng, tmp_path):
+    a = symmetric(rng, 40)
+    np.save(tmp_path / "stack.npy", a)
+    on_disk = np.load(tmp_path / "stack.npy", mmap_mode="r")
+    w, v = linalg.eigh(on_disk, device="cuda")
+    assert type(w) is type(v) is np.ndarray
+    accuracy.assert_eigh(a, w, v)
+    accuracy.assert_eigvals(a, linalg.eigvals(on_disk, device="cuda"))
+    assert {name for name, _ in chunks} == {"small_hermitian", "small_general"}
 
 
 def test_a_stack_four_times_a_capped_pool(gpu, cap_memory, rng):
