@@ -7,7 +7,13 @@ loop is in C; larger ones, and problems that NumPy lacks, through SciPy's LAPACK
 from __future__ import annotations
 
 from xlinalg._cpu import general, hermitian, pencil, threads
-from xlinalg._cpu.pieces import PieceSolver, solve_finite
+from xlinalg._cpu.pieces import (
+    SMALL_ORDER,
+    PieceSolver,
+    microseconds,
+    shortest_without_gil,
+    solve_finite,
+)
 from xlinalg._problem import Stack, Task
 
 _PIECE_BYTES = 2**18
@@ -15,7 +21,6 @@ _PIECE_BYTES = 2**18
 _MICROSECONDS_PER_THREAD = 1000
 # Several pieces a thread even out matrices of unequal cost, and cores of unequal speed.
 _PIECES_PER_THREAD = 16
-_MICROSECONDS_PER_PIECE = 500
 
 
 def supports(device: object, task: Task) -> str | None:
@@ -36,17 +41,12 @@ def solve(device: object, task: Task, stack: Stack) -> None:
     if task.batch == 1:
         solve_finite(solver, task, stack)
         return
-    microseconds = _microseconds(task)
-    wanted = min(task.batch, int(microseconds / _MICROSECONDS_PER_THREAD))
+    wanted = min(task.batch, int(microseconds(task) / _MICROSECONDS_PER_THREAD))
     cores = threads.available() if wanted > 1 else 1
     count = min(wanted, cores)
     if count <= _blas_speedup(task, cores):
         count = 1
-    pieces = -(-task.batch * task.matrix_bytes // _PIECE_BYTES)
-    if count > 1:
-        each = min(_PIECES_PER_THREAD, int(microseconds / count / _MICROSECONDS_PER_PIECE))
-        pieces = count * max(each, -(-pieces // count))
-    pieces = min(pieces, task.batch)
+    pieces = _piece_count(task, count)
 
     def solve_piece(index: int) -> None:
         span = slice(task.batch * index // pieces, task.batch * (index + 1) // pieces)
@@ -62,11 +62,15 @@ def _solver(task: Task, stack: Stack) -> PieceSolver:
     return general.solve if stack.b is None else general.solve_pencils
 
 
-def _microseconds(task: Task) -> float:
-    # A rough fit to one core's times; it only has to tell a tenth of a millisecond from ten.
-    microseconds = task.n**2 * (0.12 + task.n / 4000)
-    microseconds *= (1 if task.problem.hermitian else 3) * (2 if task.dtype.kind == "c" else 1)
-    return task.batch * microseconds
+def _piece_count(task: Task, threads: int) -> int:
+    pieces = -(-task.batch * task.matrix_bytes // _PIECE_BYTES)
+    if threads == 1:
+        return min(pieces, task.batch)
+    each = min(_PIECES_PER_THREAD, int(microseconds(task) / threads / _MICROSECONDS_PER_THREAD))
+    each = max(each, -(-pieces // threads))
+    if task.n <= SMALL_ORDER:
+        each = min(each, task.batch // threads // shortest_without_gil(task.n))
+    return min(threads * max(1, each), task.batch)
 
 
 def _blas_speedup(task: Task, cores: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from xlinalg._cpu import lapack
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import SMALL_ORDER, column_major, record_convergence, working_dtype
+from xlinalg._cpu.pieces import column_major, record_convergence, suits_gufunc, working_dtype
 from xlinalg._problem import Array, Stack, Task
 
 # LAPACK scales up what is much smaller, and in scaling back can round a pair's imaginary parts to
@@ -17,7 +17,7 @@ _LIFTED_BELOW = 2.0**-30
 def solve(task: Task, stack: Stack) -> None:
     problem, n = task.problem, task.n
     matrices, scales = _lifted(stack.a.astype(working_dtype(task), copy=False))
-    if n <= SMALL_ORDER and problem.balance and not problem.left:
+    if suits_gufunc(task) and problem.balance and not problem.left:
         try:
             if stack.right is None:
                 values = np.linalg.eigvals(matrices)

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlinalg._cpu import lapack, subset
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import SMALL_ORDER, hermitian_copy, lapack_triangle, record_convergence
+from xlinalg._cpu.pieces import hermitian_copy, lapack_triangle, record_convergence, suits_gufunc
 from xlinalg._problem import Array, Stack, Task
 
 _Solution = tuple[Array, Array, Array]
@@ -17,7 +17,7 @@ _Solution = tuple[Array, Array, Array]
 
 def solve(task: Task, stack: Stack) -> None:
     driver = task.problem.driver
-    if task.n <= SMALL_ORDER and driver in (None, "evd") and _solve_by_gufunc(task, stack):
+    if suits_gufunc(task) and driver in (None, "evd") and _solve_by_gufunc(task, stack):
         return
     a = hermitian_copy(task, stack.a)
     wanted = slice(None)

@@ -1,4 +1,4 @@
-"""What the solvers of a piece of the stack share: screening, precision and storage order."""
+"""What the solvers of a piece share: cost, screening, precision and storage order."""
 
 from __future__ import annotations
 
@@ -14,6 +14,23 @@ PieceSolver: TypeAlias = Callable[[Task, Stack], None]
 
 SMALL_ORDER = 32
 """Up to here a loop in Python would show, and single precision is no faster than double."""
+
+
+def microseconds(task: Task) -> float:
+    """A rough fit to one core's times. It only has to tell a tenth of a millisecond from ten."""
+    each = task.n**2 * (0.12 + task.n / 4000) * (1 if task.problem.hermitian else 3)
+    return task.batch * each * (2 if task.dtype.kind == "c" else 1)
+
+
+def shortest_without_gil(n: int) -> int:
+    """NumPy's gufuncs keep the GIL unless the stack has more than 500 rows in all."""
+    return 500 // n + 1
+
+
+def suits_gufunc(task: Task) -> bool:
+    """Whether the matrices are small, and NumPy would not keep other threads waiting for long."""
+    is_brief = microseconds(task) < 800
+    return task.n <= SMALL_ORDER and (is_brief or task.batch >= shortest_without_gil(task.n))
 
 
 def working_dtype(task: Task) -> DType:
