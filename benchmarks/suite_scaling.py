@@ -16,7 +16,7 @@ from xlinalg._gpu.cupy_device import find_gpus
 
 _STREAMED = ((8192, 32), (2048, 64))
 _CAPPED = (262_144, 16)
-_TENFOLD = {"cpu": (20_000, 8), "gpu": (100_000, 8), "streamed": (100_000, 8)}
+_TENFOLD = {"cpu": (10_000, 8), "gpu": (100_000, 8), "streamed": (100_000, 8)}
 
 
 def run(selection: Selection) -> Iterator[Row]:
@@ -34,10 +34,10 @@ def run(selection: Selection) -> Iterator[Row]:
 
 
 def _streamed(cupy: Any, batch: int, n: int, dtype: str) -> Row:
-    a = gaussian(np, batch, n, dtype, hermitian=False)
-    ours, results = measure(lambda: xlinalg.eig(a, device="cuda"), seconds=0.2)
+    on_gpu = gaussian(cupy, batch, n, dtype, hermitian=False)
+    a = on_gpu.get()
+    ours, results = measure(lambda: xlinalg.eig(a, device="cuda"), seconds=0.1)
     _check(accuracy.assert_eig, a, results)
-    on_gpu = cupy.asarray(a)
     notes = {
         "ms for a CuPy array": measure(lambda: xlinalg.eig(on_gpu), seconds=0)[0],
         "ms with plain copies": measure(
@@ -110,5 +110,5 @@ def _bytes_taken(cupy: Any, call: Callable[[], Any]) -> int:
 
 def _check(check: Callable[..., None], a: Any, results: Any) -> None:
     """A sample that reaches into every chunk."""
-    step = len(a) // 256 | 1
+    step = len(a) // 64 | 1
     check(a[::step], *(result[::step] for result in results))

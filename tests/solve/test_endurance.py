@@ -105,13 +105,16 @@ def test_streamed_calls_return_their_memory_without_the_collector(gpu, cap_memor
 @pytest.mark.gpu
 def test_ten_thousand_calls_leak_no_device_memory_or_handles(kernels, rng):
     cupy = kernels.device.xp
-    small, large = gaussian(rng, (4, 3, 3), np.float64), gaussian(rng, (2, 40, 40), np.float64)
+    small, large = gaussian(rng, (4, 3, 3), np.float64), gaussian(rng, (2, 33, 33), np.float64)
     on_gpu, large = cupy.asarray(small), cupy.asarray(large)
 
     def hundred_calls():
-        for _ in range(32):
+        # Most calls do not wait: on a GPU that other tests share, each wait takes milliseconds.
+        for _ in range(44):
+            xlinalg.eigh(on_gpu, errors="nan")
+            xlinalg.eig(on_gpu, errors="nan")
+        for _ in range(4):
             xlinalg.eigh(on_gpu)
-            xlinalg.eig(on_gpu)
             xlinalg.eigh(small, device="cuda")
         for function, kind in [(xlinalg.eigh, "hermitian"), (xlinalg.eig, "general")]:
             function(large, route=f"large_{kind}")

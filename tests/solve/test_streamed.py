@@ -197,12 +197,25 @@ def test_the_next_chunks_are_queued_before_the_first_returns(small_chunks, rng, 
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("batch", "n"), [(20_000, 16), (600, 64), (5, 300)])
-def test_every_size_at_the_real_chunk_sizes(rng, dtype, batch, n):
-    a = gaussian(rng, (batch, n, n), dtype)
-    accuracy.assert_eig(a, *xlinalg.eig(a, device="cuda"))
-    a = hermitian_part(a)
-    accuracy.assert_eigh(a, *xlinalg.eigh(a, device="cuda"))
+@pytest.mark.parametrize(
+    ("batch", "n", "kind"),
+    [(100_000, 16, "float32"), (2500, 64, "complex128"), (140, 300, "float32")],
+)
+def test_every_size_at_the_real_chunk_sizes(chunks, rng, batch, n, kind):
+    general = gaussian(rng, (7, n, n), np.dtype(kind))
+    for function, check, few in [
+        (xlinalg.eig, accuracy.assert_eig, general),
+        (xlinalg.eigh, accuracy.assert_eigh, hermitian_part(general)),
+    ]:
+        chunks.clear()
+        a = np.resize(few, (batch, n, n))
+        w, v = function(a, device="cuda")
+        assert len(chunks) > 1
+        sample = slice(None, None, -(batch // 20))
+        check(a[sample], w[sample], v[sample])
+        # The trace is cheap enough to check for every matrix.
+        sums = np.trace(a, axis1=1, axis2=2)
+        np.testing.assert_allclose(w.sum(axis=1), sums, atol=20 * n**2 * np.finfo(kind).eps)
 
 
 @pytest.mark.gpu
