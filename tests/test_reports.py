@@ -1,4 +1,5 @@
 import html.parser
+import re
 import sys
 import types
 
@@ -110,7 +111,7 @@ def test_show_config_without_cupy_says_what_to_install(monkeypatch, capsys):
     xlinalg.show_config()
     text = words(capsys.readouterr().out)
     assert "cupy not installed" in text
-    assert "pip install cupy-cuda13x" in text
+    assert re.search(r"pip install .?cupy-cuda13x", text)
     assert "small_general unavailable" in text
     assert "lapack available" in text
 

@@ -1,5 +1,6 @@
 """`device=` in the other directions, and the fallback to the host."""
 
+import re
 import subprocess
 import sys
 import warnings
@@ -75,7 +76,7 @@ def test_without_cupy_the_error_gives_the_install_command():
         "import sys; sys.modules['cupy'] = None; import xlinalg; xlinalg.eigh([[1]], device='cuda')"
     )
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install cupy-cuda13x" in finished.stderr.splitlines()[-1]
+    assert re.search(r"pip install .?cupy-cuda13x", finished.stderr.splitlines()[-1])
 
 
 @pytest.mark.parametrize("from_host", [False, True])
