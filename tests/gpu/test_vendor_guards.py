@@ -38,6 +38,10 @@ def spoil_info(event):
     event.info[0] = 2
 
 
+def spoil_values(event):
+    event.values[0, 4] = np.nan
+
+
 def inputs_to_library(function, a, after=lambda event: None, **options):
     seen = []
 
@@ -75,6 +79,17 @@ def test_small_errors_that_add_up_in_one_vector_are_found(hermitian, rng):
     assert solves(events) == [3, 1]
 
 
+def test_values_out_of_order_are_sorted_with_their_vectors(hermitian, rng):
+    def shuffle(event):
+        order = rng.permutation(N)
+        event.values[:], event.vectors[:] = event.values[:, order], event.vectors[:, :, order]
+
+    hermitian[0] = np.diag(np.arange(N) // 4)
+    with watched(after=shuffle) as events:
+        accuracy.assert_eigh(hermitian, *on_stand_in(xlinalg.eigh, hermitian))
+    assert solves(events) == [3]
+
+
 def test_a_repeated_solve_gets_a_matrix_of_full_rank(dtype):
     ones = np.ones((N, N), dtype)
     seen = inputs_to_library(xlinalg.eigh, ones, after=once(spoil_info))
@@ -97,6 +112,8 @@ def test_sound_results_are_not_solved_again(dtype, rng):
         (xlinalg.eig, spoil_vectors),
         (xlinalg.eigvalsh, spoil_info),
         (xlinalg.eigvals, spoil_info),
+        (xlinalg.eigvalsh, spoil_values),
+        (xlinalg.eigvals, spoil_values),
     ],
 )
 def test_a_fault_that_stays_is_a_failure(hermitian, function, fault):

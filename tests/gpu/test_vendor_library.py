@@ -61,6 +61,16 @@ def test_first_xsyev_batched_gets_a_zeroed_workspace(version, zeroed):
     assert first_bytes == [0 if zeroed else 0xFF]
 
 
+def test_a_handle_does_not_keep_the_callers_stream():
+    """cuSOLVER's next query would crash if the caller had destroyed it."""
+    target = hipsolver.new_target(emulator.HOPPER)
+    with hipsolver.stand_in(True).watched() as events:
+        for n in (3, 4):
+            target.call(xlinalg.eigvals, np.ones((n, n), "float32"), route="vendor_general")
+    streams = [event.stream for event in events if event.name.startswith("Xgeev")]
+    assert streams == [None, hipsolver.HostRuntime.CALLERS_STREAM] * 2
+
+
 @pytest.mark.parametrize("n", [1, 3, 256, 257, 2048, 46340])
 def test_a_batched_call_stays_within_the_routines_limits(n):
     batch = Backend.largest_batch(n)

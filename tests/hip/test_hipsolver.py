@@ -93,7 +93,7 @@ def test_the_whole_sequence(rng):
         thread.join()
     assert names(events) == [
         *("Create", "CreateSyevjInfo", "Ssyevj_bufferSize"),
-        *("SetStream", "Ssyevj") * 2,
+        *("SetStream", "Ssyevj", "SetStream") * 2,
         *("DestroySyevjInfo", "Destroy"),
     ]
     handle, stream = events[0].resource, hipsolver.HostRuntime.CALLERS_STREAM

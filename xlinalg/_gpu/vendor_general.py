@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from xlinalg._gpu.device import Gpu
-from xlinalg._gpu.vendor import Call, backend_for
+from xlinalg._gpu.vendor import Backend, Call, backend_for
 from xlinalg._gpu.vendor_attempts import (
     LARGEST_ORDER,
     PROBES,
@@ -20,7 +20,8 @@ from xlinalg._gpu.vendor_attempts import (
 )
 from xlinalg._problem import Stack, Task
 
-_STREAMS = 16
+_MOST_STREAMS = 16
+_MOST_PINNED_BYTES = 2**33
 _RECORD_INTS = 6
 
 
@@ -45,7 +46,8 @@ def workspace(device: Gpu, task: Task) -> int:
     backend, call = backend_of(device), _call(task)
     per_index = call.vectors * PROBES * task.dtype.itemsize + 3 * task.real_dtype.itemsize + 16
     per_matrix = (1 + call.vectors) * task.matrix_bytes + task.n * per_index + 4 * _RECORD_INTS + 8
-    return task.batch * per_matrix + min(task.batch, _STREAMS) * backend.scratch_bytes(call)[0]
+    streams = min(task.batch, _streams(backend, call))
+    return task.batch * per_matrix + streams * backend.scratch_bytes(call)[0]
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
@@ -56,9 +58,15 @@ def _call(task: Task) -> Call:
     return Call("Xgeev", task.dtype, task.n, task.problem.right)
 
 
+def _streams(backend: Backend, call: Call) -> int:
+    """Each pins twice a matrix's size on the host."""
+    _, pinned = backend.scratch_bytes(call)
+    return max(1, min(_MOST_STREAMS, _MOST_PINNED_BYTES // max(1, pinned)))
+
+
 def _attempt(attempt: Attempt, stack: Stack) -> None:
     task, a = attempt.task, stack.a
-    n, call = task.n, _call(task)
+    n, call, backend = task.n, _call(task), backend_of(attempt.device)
     records, exponents = attempt.zeros(_RECORD_INTS), attempt.zeros(n)
     neighbours, origins = attempt.empty(np.int32, n, 2), attempt.empty(np.int32, n)
     reflectors, values = attempt.empty(task.real_dtype, n), attempt.empty(task.complex_dtype, n)
@@ -75,7 +83,7 @@ def _attempt(attempt: Attempt, stack: Stack) -> None:
     for rows in (0, 1):
         attempt.on_lines("mix", records, reflectors, rows, work)
 
-    info = backend_of(attempt.device).solve(call, work, values, packed, streams=_STREAMS)
+    info = backend.solve(call, work, values, packed, streams=_streams(backend, call))
 
     attempt.on_lines("store_values", records, values, info, stack.values, stack.status)
     if call.vectors:

@@ -39,7 +39,7 @@ def workspace(device: Gpu, task: Task) -> int:
     backend = backend_of(device)
     call = _call(backend, task)
     streams = min(_streams(call), blocks_for(task.batch, call.batch))
-    per_index = call.vectors * PROBES * task.dtype.itemsize + task.real_dtype.itemsize
+    per_index = call.vectors * PROBES * task.dtype.itemsize + task.real_dtype.itemsize + 4
     per_matrix = task.matrix_bytes + task.n * per_index + 12
     return task.batch * per_matrix + streams * backend.scratch_bytes(call)[0]
 
@@ -51,7 +51,7 @@ def solve(device: Gpu, task: Task, stack: Stack) -> None:
 def _attempt(attempt: Attempt, stack: Stack) -> None:
     task, backend = attempt.task, backend_of(attempt.device)
     n, lower = task.n, int(task.problem.lower)
-    peaks = attempt.zeros()
+    peaks, order = attempt.zeros(), attempt.zeros(n)
     work, values = attempt.empty(task.dtype, n, n), attempt.empty(task.real_dtype, n)
     attempt.on_lines("measure", stack.a, lower, peaks)
     attempt.on_lines("load", stack.a, lower, peaks, attempt.number, work)
@@ -60,7 +60,8 @@ def _attempt(attempt: Attempt, stack: Stack) -> None:
     info = backend.solve(call, work, values, streams=_streams(call))
 
     results = (stack.values, stack.right, stack.status)
-    attempt.on_lines("store", work, values, info, peaks, task.first, task.count, *results)
+    attempt.on_lines("sort", values, order)
+    attempt.on_lines("store", work, values, order, info, peaks, task.first, task.count, *results)
     if call.vectors:
         sketches = attempt.empty(task.dtype, n, PROBES)
         attempt.on_lines("sketch", work, sketches)

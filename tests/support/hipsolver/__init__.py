@@ -32,8 +32,8 @@ TYPES = {
 class RawEvent(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
-        *((name, ctypes.c_void_p) for name in ("resource", "stream", "a", "vectors", "workspace")),
-        ("info", ctypes.c_void_p),
+        *((name, ctypes.c_void_p) for name in ("resource", "stream", "a", "values", "vectors")),
+        *((name, ctypes.c_void_p) for name in ("workspace", "info")),
         *((name, ctypes.c_int) for name in ("type", "n", "batch")),
     )
 
@@ -43,8 +43,9 @@ class Event(NamedTuple):
 
     name: str
     resource: int
-    stream: int | None = None
+    stream: int | None
     a: np.ndarray | None = None
+    values: np.ndarray | None = None
     vectors: np.ndarray | None = None
     info: np.ndarray | None = None
     workspace: np.ndarray | None = None
@@ -60,11 +61,12 @@ def _event(pointer):
     raw = pointer.contents
     name = raw.name.decode().removeprefix("hipsolverDn")
     if not raw.a:
-        return Event(name, raw.resource)
+        return Event(name, raw.resource, raw.stream)
     shape, dtype = (raw.batch, raw.n, raw.n), TYPES[raw.type][0]
     a, vectors = (_view(address, shape, dtype).mT for address in (raw.a, raw.vectors))
     info, workspace = _view(raw.info, raw.batch, np.int32), _view(raw.workspace, 8, np.uint8)
-    return Event(name, raw.resource, raw.stream, a, vectors, info, workspace)
+    values = _view(raw.values, shape[:2], dtype.upper() if name == "Xgeev" else dtype.lower())
+    return Event(name, raw.resource, raw.stream, a, values, vectors, info, workspace)
 
 
 def _lapack_address(name):

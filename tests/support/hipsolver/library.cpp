@@ -19,7 +19,7 @@ struct Resource {
 struct Event {
   const char* name;
   Resource* resource;
-  void *stream, *a, *vectors, *workspace;
+  void *stream, *a, *values, *vectors, *workspace;
   int* info;
   int type, n, batch;
 };
@@ -40,7 +40,7 @@ size_t real_bytes(int type) { return type & 1 ? 8 : 4; }
 size_t entry_bytes(int type) { return real_bytes(type) << is_complex(type); }
 
 int announce(const char* name, Resource* resource) {
-  const Event event{name, resource};
+  const Event event{name, resource, resource->stream};
   return before_call(&event);
 }
 
@@ -87,7 +87,7 @@ struct Hermitian {
   int solve(void* work, size_t entries, int* info) const {
     if (const int status = check()) return status;
     if (!a || !values || !work || !info || entries < size_t(evd_workspace(n))) return kInvalidValue;
-    const Event event{name, handle, handle->stream, a, a, work, info, type, n, batch};
+    const Event event{name, handle, handle->stream, a, values, a, work, info, type, n, batch};
     if (const int status = before_call(&event)) return status;
     const int length = evd_length(n);
     char* const real_work = (char*)work + length * entry_bytes(type);
@@ -189,7 +189,7 @@ EXPORT hipsolverDnXgeev_bufferSize(GEEV_PARAMETERS, SIZES) {
 EXPORT hipsolverDnXgeev(GEEV_PARAMETERS, WORKSPACE) {
   CHECK_GEEV
   if (!device_work || device_bytes < device_needs || !host_work || host_bytes < host_needs) return kInvalidValue;
-  const Event event{__func__, handle, handle->stream, a, right, device_work, info, type, int(n), 1};
+  const Event event{__func__, handle, handle->stream, a, values, right, device_work, info, type, int(n), 1};
   if (const int status = before_call(&event)) return status;
   const int order = n, a_stride = lda, right_stride = ldvr, one = 1, length = 64 * n;
   const char* const job = mode == kVectors ? "V" : "N";

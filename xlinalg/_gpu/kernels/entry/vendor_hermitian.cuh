@@ -1,4 +1,4 @@
-// Goes around a vendor's Hermitian solver: measure, load, (solve), store, sketch, check.
+// Goes around a vendor's Hermitian solver: measure, load, (solve), sort, store, sketch, check.
 //
 // The solver sees a finite, column-major matrix whose largest entry is near one, and leaves its
 // vectors there. A matrix whose vectors are not orthonormal gets the status kNotConverged.
@@ -27,24 +27,38 @@ XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peak
   });
 }
 
+// cuSOLVER can leave a cluster of values out of order. Out: order[k], the k-th smallest's index.
+// In: `order` all zero, since NaN leaves gaps in it.
+XL_KERNEL(THREADS) sort(XL_ATTEMPT, const Real* scaled_values, int* order) {
+  for_each_line(chosen, count, n, [&](Line line) {
+    const Warp warp;
+    const Real* const w = scaled_values + line.slot * n;
+    const int k = line.index;
+    int before = 0;
+    XL_SHARE_OUT(i, warp, 0, n) before += w[i] < w[k] || (w[i] == w[k] && i < k);
+    before = warp.sum(before);
+    if (warp.rank == 0) order[line.slot * n + before] = k;
+  });
+}
+
 // Writes the `wanted` pairs from `first` on. `vectors` may be null.
-XL_KERNEL(THREADS) store(XL_ATTEMPT, const Scalar* work, const Real* scaled_values, const int* info,
-                         const Peak* peaks, int first, int wanted, Real* values, Scalar* vectors,
-                         Status* status) {
+XL_KERNEL(THREADS) store(XL_ATTEMPT, const Scalar* work, const Real* scaled_values, const int* order,
+                         const int* info, const Peak* peaks, int first, int wanted, Real* values,
+                         Scalar* vectors, Status* status) {
   for_each_line(chosen, count, n, [&](Line line) {
     const Warp warp;
     const Peak peak = peaks[line.slot];
     const int i = line.index;
+    const int* const sources = order + line.slot * n + first;
     if (vectors)
       XL_SHARE_OUT(k, warp, 0, wanted)
-        vectors[(line.matrix * n + i) * wanted + k] = column_major(work, line.slot, n)(i, first + k);
+        vectors[(line.matrix * n + i) * wanted + k] = column_major(work, line.slot, n)(i, sources[k]);
     if (i > 0) return;
+    const Real* const w = scaled_values + line.slot * n;
+    XL_SHARE_OUT(k, warp, 0, wanted)
+      values[line.matrix * wanted + k] = times_power_of_two(w[sources[k]], peak.exponent());
     bool finite = true;
-    XL_SHARE_OUT(k, warp, 0, wanted) {
-      const Real value = scaled_values[line.slot * n + first + k];
-      finite &= is_finite(value);
-      values[line.matrix * wanted + k] = times_power_of_two(value, peak.exponent());
-    }
+    XL_SHARE_OUT(k, warp, 0, n) finite &= is_finite(w[k]);
     const bool failed = warp.any(!finite) || info[line.slot];
     if (warp.rank == 0) status[line.matrix] = peak.outcome(failed);
   });
