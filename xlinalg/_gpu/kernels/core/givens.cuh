@@ -10,9 +10,10 @@ struct Rotation {
   // (x, y) <- (c x + s y, c y - conj(s) x)
   template <class U>
   XL_INLINE void apply(U& x, U& y) const {
-    const U rotated_x = multiply_add(s, y, c * x);
-    y = multiply_add(-conj(s), x, c * y);
-    x = rotated_x;
+    // In this order x and y can stay in their registers.
+    const U from_y = s * y, from_x = conj(s) * x;
+    x = multiply_add(c, x, from_y);
+    y = multiply_add(c, y, -from_x);
   }
   // Where `apply` on two rows multiplies by G, this one on two columns multiplies by G^H.
   XL_INLINE Rotation for_columns() const { return {c, conj(s)}; }

@@ -77,14 +77,15 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
   const long long matrix = smaller(assigned, batch - 1);
   tridiagonals += matrix * 2 * n;
   const Tridiagonal<Real> t{{shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
+  // Upside down: the reduction leaves the weakest couplings last, and QL converges at the top.
 #pragma unroll 8
-  for (int i = 0; i < n; ++i) t.d(i) = tridiagonals[i], t.e(i) = tridiagonals[n + i];
-  const Real unscale = power_of_two<Real>(-int(t.e(n - 1)));
+  for (int i = 0; i < n; ++i) t.d(i) = tridiagonals[n - 1 - i], t.e(i) = tridiagonals[2 * n - 2 - i];
+  const Real unscale = power_of_two<Real>(-int(tridiagonals[2 * n - 1]));
 
   Real z[larger(Rows, 1)][CAPACITY];
 #pragma unroll
   for (int k = 0; k < Rows * CAPACITY; ++k)
-    z[k / CAPACITY][k % CAPACITY] = first_row + k / CAPACITY * kSharers == k % CAPACITY;
+    z[k / CAPACITY][k % CAPACITY] = first_row + k / CAPACITY * kSharers == n - 1 - k % CAPACITY;
   const bool converged = tridiagonal_ql<CAPACITY>(t, [&](int i, Rotation<Real> rotation) {
 #pragma unroll
     for (int r = 0; r < Rows; ++r) rotation.apply(z[r][i + 1], z[r][i]);

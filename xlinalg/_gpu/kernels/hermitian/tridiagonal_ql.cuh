@@ -63,7 +63,7 @@ struct QlSweep {
 template <int Capacity, class R, class Rotate>
 XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
   // Steps between two branches. More of them overlap better, but overshoot the first row.
-  constexpr int kGroup = Capacity * (sizeof(R) == 4 ? 2 : 1) <= 16 ? 2 : 4;
+  constexpr int kGroup = Capacity <= 8 ? 2 : 4;
   for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
   int first = 0;
