@@ -17,51 +17,47 @@ def address(array):
     return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
-def factor(array, conjugated):
+def factor(array, conjugated=0):
     return algebra.Factor(address(array), *(s // array.itemsize for s in array.strides), conjugated)
 
 
-@pytest.mark.parametrize("n", [1, 3, 7, 16, 17, 32])
-def test_product(kernels, rng, dtype, n):
-    if not kernels.is_real_gpu and (dtype.char, n) not in (("f", 3), ("D", 17)):
+@pytest.fixture(params=[1, 3, 7, 16, 17, 32])
+def order(request, kernels, dtype):
+    if not kernels.is_real_gpu and (dtype.char, request.param) not in (("f", 3), ("D", 17)):
         pytest.skip("each case is compiled anew")
-    x, y = gaussian(rng, (70, n, 2 * n), dtype), gaussian(rng, (1, n, n), dtype)
+    return request.param
+
+
+def test_product(kernels, rng, dtype, order):
+    x, y = gaussian(rng, (70, order, 2 * order), dtype), gaussian(rng, (1, order, order), dtype)
     x[2] = np.nan
     given_x, given_y = kernels.put(x)[::2, :, ::2], kernels.put(y).swapaxes(1, 2)
-    z = kernels.put(np.full((36, n, n), 7, dtype))
-    factors = factor(given_x, False), factor(given_y, True)._replace(matrix_stride=0)
-    algebra.product(kernels.device, dtype, 35, n, *factors, address(z))
-    expected = x[::2, :, ::2].astype(complex) @ y.conj().mT
-    np.testing.assert_allclose(
-        kernels.get(z)[:35], expected, rtol=0, atol=20 * n * np.finfo(dtype).eps
-    )
-    assert (kernels.get(z)[35] == 7).all()
+    z = kernels.put(np.full((36, order, order), 7, dtype))
+    factors = factor(given_x), factor(given_y, 1)._replace(matrix_stride=0)
+    algebra.product(kernels.device, algebra.Pair(*factors, dtype, 35, order), address(z))
+    expected, found = x[::2, :, ::2].astype(complex) @ y.conj().mT, kernels.get(z)
+    np.testing.assert_allclose(found[:35], expected, rtol=0, atol=20 * order * np.finfo(dtype).eps)
+    assert (found[35] == 7).all()
 
 
-@pytest.mark.parametrize("kind", [np.float32, np.complex128])
-def test_divided_differences_equal_the_formulas(kernels, kind):
-    real = np.finfo(kind).dtype
-    gaps = [0, *np.geomspace(np.finfo(kind).eps, 0.5, 30)]
-    w = np.array([[-1, 1e-3, 1e-3 + gap, 2, 2 + gap] for gap in gaps], real)
-    rate = 1j if kind is np.complex128 else 1
-    spectrum = matrix_function.Spectrum(w, None, np.exp(rate * w) - 1, rate * np.exp(rate * w))
+def test_function_gradient_follows_the_formula(kernels, rng, dtype, order):
+    eps, real = np.finfo(dtype).eps, np.finfo(dtype).dtype
+    gaps = [0, *np.geomspace(eps, 0.5, 34)]
+    w = np.array([np.resize([1e-3, 1e-3 + gap, 2, 2 + gap, -1], order) for gap in gaps], real)
+    v = np.linalg.qr(gaussian(rng, (35, order, order), dtype))[0]
+    g, mapped, slopes = gaussian(rng, v.shape, dtype), np.exp(w) - 1, np.exp(w)
+    given = [kernels.put(x) for x in (v, g, w, mapped, slopes, np.zeros_like(g), np.zeros_like(w))]
+    pair = algebra.Pair(factor(given[0]), factor(given[1]), dtype, 35, order)
+    arguments = *map(address, given[2:5]), matrix_function.ROUNDING, *map(address, given[5:])
+    algebra.function_gradient(kernels.device, pair, *arguments)
 
-    def fused(*operands):
-        given, result = list(map(kernels.put, operands)), kernels.put(np.empty((*w.shape, 5), kind))
-        addresses = list(map(address, given))
-        algebra.divided_differences(
-            kernels.device, result.dtype, *w.shape, addresses, address(result)
-        )
-        return kernels.get(result)
-
-    plain = Algebra(np, *[None] * 6)
-    found = matrix_function.divided_differences(
-        plain._replace(fused_divided_differences=fused), spectrum
-    )
-    expected = matrix_function.divided_differences(plain, spectrum)
-    # Where the rule is in doubt, a fused operation may tip it the other way.
-    np.testing.assert_allclose(found, expected, rtol=10 * np.finfo(kind).eps ** (2 / 3))
-    assert np.isclose(found, expected, rtol=4 * np.finfo(kind).eps, atol=0).mean() > 0.98
+    in_numpy = Algebra(np, np.matmul, None, lambda x: False, None, None, None)
+    expected = matrix_function.vjp(in_numpy, matrix_function.Spectrum(w, v, mapped, slopes), g)
+    for found, reference in zip(given[5:], expected, strict=True):
+        misses = np.abs(kernels.get(found) - reference).reshape(35, -1).max(axis=1)
+        assert np.median(misses) < 100 * eps
+        # Where the rule is in doubt, a fused operation may tip it the other way.
+        assert misses.max() < 20 * eps ** (2 / 3)
 
 
 @pytest.mark.parametrize("n", [3, 32])

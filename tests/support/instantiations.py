@@ -48,8 +48,9 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             if not route.waits and route.refusal(device, layout.task) is None:
                 route.solve(device, layout.task, stack)
         settle(device, layout.task, stack)
-        if n <= algebra.LARGEST_PRODUCT_ORDER:
-            factor = algebra.Factor(0, n * n, n, 1, False)
-            algebra.product(device, a.dtype, batch, n, factor, factor, 0)
-            algebra.divided_differences(device, a.dtype, batch, n, [0] * 5, 0)
+        if n <= algebra.LARGEST_ORDER:
+            factor = algebra.Factor(0, n * n, n, 1, 0)
+            pair = algebra.Pair(factor, factor, a.dtype, batch, n)
+            algebra.product(device, pair, 0)
+            algebra.function_gradient(device, pair, *[0] * 6)
     return list(device.specs)

@@ -33,8 +33,6 @@ class Algebra(NamedTuple):
     solve: Callable[[Problem, Array], tuple[Array, ...]]
     if_any: Callable[[Problem, Array, Callable[[], Any], Any], Any]
     """The function's result, or perhaps the last argument in its place if no flag is set."""
-    fused_divided_differences: Callable[..., Array | None] = lambda *operands: None
-    """The work of kernels/entry/divided_differences.cuh, or None where that cannot run."""
 
     def is_complex(self, x: Array) -> bool:
         return bool(self.xp.isdtype(x.dtype, "complex floating"))

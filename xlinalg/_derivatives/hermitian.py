@@ -50,11 +50,12 @@ def vjp(
 ) -> tuple[Array, Array | None]:
     w, v = point.results
     for_w, for_v = cotangents
-    frame = _frame(algebra, point)
     if for_v is None and not point.problem.generalized:
-        for_w = _first_order_only(algebra, point, for_w, frame)
+        if algebra.is_tracked(w):
+            for_w = _first_order_only(algebra, point, for_w, _frame(algebra, point))
         return algebra.matmul(v * columns(for_w), algebra.adjoint(v)), None
 
+    frame = _frame(algebra, point)
     for_change: Array = 0
     for_stretch = None
     if for_v is not None:

@@ -14,7 +14,7 @@ from xlinalg._derivatives.algebra import Algebra, columns, rows
 from xlinalg._problem import Array
 
 # How many units of rounding an elementwise function is allowed.
-_ROUNDING = 2
+ROUNDING = 2
 
 
 class Spectrum(NamedTuple):
@@ -45,7 +45,7 @@ def jvp(algebra: Algebra, spectrum: Spectrum, da: Array | None, dmapped: Array |
 
 
 def vjp(algebra: Algebra, spectrum: Spectrum, cotangent: Array) -> tuple[Array, Array]:
-    """The cotangents of A and of f(w)."""
+    """The cotangents of A and of f(w). kernels/entry/function_gradient.cuh follows this."""
     v = spectrum.v
     if v.shape[-1] == 0:
         return algebra.xp.zeros_like(v), algebra.xp.zeros_like(spectrum.mapped)
@@ -75,17 +75,13 @@ def divided_differences(algebra: Algebra, spectrum: Spectrum) -> Array:
     """
     xp = algebra.xp
     w, _, mapped, slopes = spectrum
-    noise = _ROUNDING * algebra.eps(w) * (xp.abs(mapped) + xp.abs(w * slopes))
-    peak = algebra.peak(noise)
-    fused = algebra.fused_divided_differences(w, mapped, slopes, noise, peak)
-    if fused is not None:
-        return fused
+    noise = ROUNDING * algebra.eps(w) * (xp.abs(mapped) + xp.abs(w * slopes))
     gap, rise = gaps.differences(w), gaps.differences(mapped)
     halves = slopes * 0.5
     mean_slope = rows(halves) + columns(halves)
     miss = xp.abs(rise - mean_slope * gap)
     # An f that cancels, such as exp(w) - 1 near zero, is noisier than its value suggests. It shows
     # as a quotient that lies far outside the two slopes, by no more than the largest noise.
-    cancels = (miss > xp.abs(gaps.differences(slopes) * gap)) & (miss <= rows(peak))
+    cancels = (miss > xp.abs(gaps.differences(slopes) * gap)) & (miss <= rows(algebra.peak(noise)))
     use_slope = (miss <= rows(noise) + columns(noise)) | cancels | (gap == 0)
     return xp.where(use_slope, mean_slope, rise * (1 / xp.where(use_slope, 1, gap)))

@@ -1,4 +1,7 @@
-"""Launches the kernels for those steps of a derivative that array libraries take slowly."""
+"""Launches the kernels for those steps of a derivative that array libraries take slowly.
+
+Arrays are given by address. All but the factors are contiguous.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,9 @@ from typing import NamedTuple
 from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._problem import DType
 
-LARGEST_PRODUCT_ORDER = 32
+LARGEST_ORDER = 32
 # For each capacity: the side of a thread's tile, and the matrices in a block.
-_PRODUCT_SHAPES = {4: (2, 32), 8: (2, 8), 16: (4, 4), 32: (4, 1)}
-_THREADS = 256
+_SHAPES = {4: (2, 32), 8: (2, 8), 16: (4, 4), 32: (4, 1)}
 
 
 class Factor(NamedTuple):
@@ -20,31 +22,37 @@ class Factor(NamedTuple):
     matrix_stride: int
     row_stride: int
     column_stride: int
-    conjugated: bool
+    conjugated: int
 
 
-def product(device: Gpu, dtype: DType, batch: int, n: int, x: Factor, y: Factor, z: int) -> None:
-    """Fill the contiguous stack at the address `z` with the products of `x` and `y`."""
+class Pair(NamedTuple):
+    x: Factor
+    y: Factor
+    dtype: DType
+    batch: int
+    n: int
+
+
+def product(device: Gpu, pair: Pair, result: int) -> None:
+    _launch(device, "product", pair, 2, 0, result)
+
+
+def function_gradient(device: Gpu, pair: Pair, *arguments: int) -> None:
+    """The pair is the eigenvectors and the cotangent. `arguments` are the kernel's from `w` on."""
+    _launch(device, "function_gradient", pair, 3, 4, *arguments)
+
+
+def _launch(
+    device: Gpu, name: str, pair: Pair, buffers: int, vectors: int, *arguments: int
+) -> None:
+    x, y, dtype, batch, n = pair
     capacity = max(4, 1 << (n - 1).bit_length())
-    tile, matrices = _PRODUCT_SHAPES[capacity]
-    kernel = device.kernel(
-        "product", "product", dtype, CAPACITY=capacity, TILE=tile, MATRICES=matrices
-    )
+    tile, matrices = _SHAPES[capacity]
+    kernel = device.kernel(name, name, dtype, CAPACITY=capacity, TILE=tile, MATRICES=matrices)
+    scalars = matrices * capacity * (buffers * (capacity + 1) + vectors)
     kernel(
         blocks_for(batch, matrices),
         matrices * (capacity // tile) ** 2,
-        *map(int, (*x, *y)),
-        batch,
-        n,
-        z,
-        shared_bytes=2 * matrices * capacity * (capacity + 1) * dtype.itemsize,
+        *(*x, *y, batch, n, *arguments),
+        shared_bytes=scalars * dtype.itemsize,
     )
-
-
-def divided_differences(
-    device: Gpu, dtype: DType, batch: int, n: int, operands: list[int], result: int
-) -> None:
-    """`operands` are the addresses that the kernel names, and `dtype` is that of the function."""
-    kernel = device.kernel("divided_differences", "divided_differences", dtype, THREADS=_THREADS)
-    entries = batch * n * n
-    kernel(blocks_for(entries, _THREADS), _THREADS, *operands, entries, n, result)

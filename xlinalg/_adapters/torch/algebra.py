@@ -11,19 +11,13 @@ from array_api_compat import torch as xp
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
+from xlinalg._derivatives import matrix_function
 from xlinalg._gpu import algebra as kernels
 from xlinalg._problem import Array, Problem
 
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 # A shorter stack would not repay the compilation of a kernel.
 _LEAST_BATCH = 256
-
-
-def _suits_kernels(*tensors: Any) -> bool:
-    """Whether a kernel may write the result, which neither autograd nor a tracer would see."""
-    return all(
-        x.is_cuda and is_unobserved(x) and not (x.is_neg() or is_tracked(x)) for x in tensors
-    )
 
 
 def _matmul(x: Any, y: Any) -> Array:
@@ -34,36 +28,48 @@ def _matmul(x: Any, y: Any) -> Array:
     if x.dtype != y.dtype:
         dtype = torch.promote_types(x.dtype, y.dtype)
         x, y = x.to(dtype), y.to(dtype)
-    if _suits_kernels(x, y) and x.shape == y.shape:
-        n = x.shape[-1]
-        if 0 < n <= kernels.LARGEST_PRODUCT_ORDER and x.numel() >= _LEAST_BATCH * n * n:
-            return _small_products(x, y)
+    if _suits_kernels(x, y):
+        # cuBLAS gives each small matrix a tile meant for a far larger one.
+        result = x.new_empty(x.shape)
+        _launch(kernels.product, x, y, result.data_ptr())
+        return result
     if x.dtype in _DOUBLE and _rounds_products(x.device.type):
         return (x.to(_DOUBLE[x.dtype]) @ y.to(_DOUBLE[x.dtype])).to(x.dtype)
     return x @ y
 
 
-def _small_products(x: Any, y: Any) -> Array:
-    """cuBLAS gives every matrix a tile meant for a far larger one."""
-    n, z = x.shape[-1], x.new_empty(x.shape)
-    stacks = [factor.reshape(-1, n, n) for factor in (x, y)]
-    factors = [kernels.Factor._make((s.data_ptr(), *s.stride(), s.is_conj())) for s in stacks]
-    dtype, batch = direct.numpy_dtype(z.dtype), len(stacks[0])
-    direct.on_gpu_of(z, kernels.product, dtype, batch, n, *factors, z.data_ptr())
-    return z
+def function_vjp(spectrum: matrix_function.Spectrum, cotangent: Any) -> tuple[Array, Array]:
+    """As `matrix_function.vjp`, whose many operations outlast a solve of small matrices."""
+    w, v, mapped, slopes = spectrum
+    if mapped.is_complex() or not _suits_kernels(v, cotangent, w, mapped, slopes):
+        return matrix_function.vjp(ALGEBRA, spectrum, cotangent)
+    samples = [x.contiguous() for x in (w, mapped, slopes)]
+    results = v.new_empty(v.shape), w.new_empty(w.shape)
+    inputs, outputs = ([x.data_ptr() for x in tensors] for tensors in (samples, results))
+    _launch(kernels.function_gradient, v, cotangent, *inputs, matrix_function.ROUNDING, *outputs)
+    return results
 
 
-def _divided_differences(*operands: Any) -> Array | None:
-    mapped = operands[1]
-    if not _suits_kernels(*operands) or mapped.shape[:-1].numel() < _LEAST_BATCH:
-        return None
-    n, plain = mapped.shape[-1], [x.resolve_conj().contiguous() for x in operands]
-    result, addresses = mapped.new_empty((*mapped.shape, n)), [x.data_ptr() for x in plain]
-    dtype, batch = direct.numpy_dtype(mapped.dtype), mapped.numel() // n
-    direct.on_gpu_of(
-        result, kernels.divided_differences, dtype, batch, n, addresses, result.data_ptr()
+def _suits_kernels(x: Any, y: Any, *others: Any) -> bool:
+    """For long stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
+    for tensor in (x, y, *others):
+        if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg() or is_tracked(tensor):
+            return False
+    n = x.shape[-1]
+    return bool(
+        x.shape == y.shape and 0 < n <= kernels.LARGEST_ORDER and x.numel() >= _LEAST_BATCH * n * n
     )
-    return result
+
+
+def _launch(launcher: Callable[..., None], x: Any, y: Any, *arguments: int) -> None:
+    n = x.shape[-1]
+    if x.ndim != 3:
+        x, y = x.reshape(-1, n, n), y.reshape(-1, n, n)
+    left, right = (
+        kernels.Factor._make((s.data_ptr(), *s.stride(), int(s.is_conj()))) for s in (x, y)
+    )
+    pair = kernels.Pair(left, right, direct.numpy_dtype(x.dtype), x.shape[0], n)
+    direct.on_gpu_of(x, launcher, pair, *arguments)
 
 
 def _rounds_products(device_type: str) -> bool:
@@ -97,5 +103,4 @@ ALGEBRA = _derivatives.Algebra(
     detach=torch.Tensor.detach,
     solve=lambda problem, a: operator.solve(problem, a, None),
     if_any=_if_any,
-    fused_divided_differences=_divided_differences,
 )

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
-from xlinalg._adapters.torch.algebra import ALGEBRA
+from xlinalg._adapters.torch.algebra import ALGEBRA, function_vjp
 from xlinalg._adapters.torch.watchers import is_tracked
 from xlinalg._derivatives import Point, matrix_function
 from xlinalg._problem import Array, Problem
@@ -87,7 +87,7 @@ class _Recompose(_Function):  # type: ignore[misc]
         if cotangent is None:
             return (None,) * 5
         spectrum = matrix_function.Spectrum(*ctx.saved_tensors)
-        for_a, for_mapped = matrix_function.vjp(ALGEBRA, spectrum, cotangent)
+        for_a, for_mapped = function_vjp(spectrum, cotangent)
         return for_a, None, None, for_mapped, None
 
     @staticmethod
@@ -111,12 +111,14 @@ def slopes(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
     # Plain autograd also works inside a checkpoint, and for any Function that `func` calls.
     if not mapped.requires_grad:
         return torch.zeros_like(mapped)
-    return _pull_back_ones(
-        lambda seed: torch.autograd.grad(
-            mapped, w, seed, create_graph=True, materialize_grads=True
-        ),
-        mapped,
-    )
+    # Handing so little work to the GPU's autograd thread would take longer than doing it.
+    with torch.autograd.set_multithreading_enabled(False):
+        return _pull_back_ones(
+            lambda seed: torch.autograd.grad(
+                mapped, w, seed, create_graph=True, materialize_grads=True
+            ),
+            mapped,
+        )
 
 
 def slopes_by_transform(func: Callable[[Any], Any], w: Any) -> Array:

@@ -42,6 +42,7 @@ def overload_for(problem: Problem, a: Any) -> Any:
     return overloads.queued if on_own_kernels and problem.errors == "nan" else overloads.default
 
 
+@functools.lru_cache(maxsize=256)
 def encode(problem: Problem) -> str:
     """By name and without defaults, so that an exported program outlives new options."""
     defaults = Problem._field_defaults
