@@ -52,10 +52,10 @@ def _beside_torch(case: _Case, device: str) -> Row:
     import torch
 
     torch.manual_seed(0)
-    a, weights = torch.randn(case.batch, case.n, case.n), torch.randn(case.n, case.n)
+    a = torch.randn(case.batch, case.n, case.n, device=device)
+    weights = torch.randn(case.n, case.n, device=device)
     if case.loss is _logarithm:
-        a = a @ a.mT / case.n + torch.eye(case.n) / 2
-    a, weights = a.to(device), weights.to(device)
+        a = a @ a.mT / case.n + torch.eye(case.n, device=device) / 2
 
     def gradient(linalg: Any, stack: Any) -> Any:
         leaf = stack.detach().requires_grad_()

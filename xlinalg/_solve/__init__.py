@@ -28,7 +28,8 @@ def solve(
     """Solve NumPy or CuPy operands that live on `device`, in any strides and supported dtype.
 
     The work is done where the problem's `device` says, and the results come back to `device`.
-    `outputs`, C-contiguous and as the layout describes them, are allocated unless given.
+    `outputs`, C-contiguous and as the layout describes them, are allocated unless given. Given
+    ones may have their batch axes joined into one.
     """
     if layout.task.problem.device is not None:
         target, link = plans.destination(device, layout.task.problem)

@@ -29,7 +29,7 @@ def flat_stack(
 ) -> Stack:
     """The results get one batch axis. The operands keep theirs: joining them might copy."""
     task, axes = layout.task, len(layout.batch_shape)
-    if axes != 1:
+    if outputs[0].ndim != 2 + task.problem.homogeneous:
         outputs = [out.reshape(task.batch, *out.shape[axes:]) for out in outputs]
     left = outputs[1] if task.problem.left else None
     right = outputs[-1] if task.problem.right else None

@@ -23,6 +23,7 @@ _SMALL_BYTES = 2**16
 class _Output(NamedTuple):
     shape: Shape
     torch_dtype: Any
+    flat_shape: Shape
     dtype: DType
     size: int
 
@@ -34,7 +35,7 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
         layout, specs = _prepare(problem, a.shape, a.dtype, b.shape, b.dtype)
         b = _readable(b)
     a = _readable(a)
-    outputs = tuple([a.new_empty(spec.shape, dtype=spec.torch_dtype) for spec in specs])
+    outputs = tuple([a.new_empty(size=spec.shape, dtype=spec.torch_dtype) for spec in specs])
     if a.is_cpu:
         views = [output.numpy() for output in outputs]
         _solve.solve(None, layout, a.numpy(), None if b is None else b.numpy(), views)
@@ -53,10 +54,13 @@ def _prepare(
 ) -> tuple[Layout, list[_Output]]:
     for_b = (None, None) if b_shape is None else (tuple(b_shape), dtype_name(b_dtype))
     layout = describe(problem, tuple(a_shape), dtype_name(a_dtype), *for_b)
-    return layout, [
-        _Output(shape, torch_dtype(dtype), dtype, math.prod(shape) * dtype.itemsize)
-        for shape, dtype in layout.outputs
-    ]
+    specs = []
+    for shape, dtype in layout.outputs:
+        flat = (layout.task.batch, *shape[len(layout.batch_shape) :])
+        specs.append(
+            _Output(shape, torch_dtype(dtype), flat, dtype, math.prod(flat) * dtype.itemsize)
+        )
+    return layout, specs
 
 
 def device_of(tensor: Any) -> CupyGpu | None:
@@ -113,7 +117,7 @@ def _solve_on_gpu(
     # Views through raw pointers are several times cheaper than DLPack.
     views = [
         device.xp.ndarray(shape, dtype, borrowed.memory(device, output.data_ptr(), size, output))
-        for (shape, _, dtype, size), output in zip(specs, outputs, strict=True)
+        for (_, _, shape, dtype, size), output in zip(specs, outputs, strict=True)
     ]
     a, b = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
     small = layout.task.batch * layout.task.matrix_bytes <= _SMALL_BYTES
