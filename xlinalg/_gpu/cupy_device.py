@@ -24,8 +24,9 @@ def import_cupy() -> Any:
         if error.name != "cupy":
             raise
         raise ModuleNotFoundError(
-            "xlinalg needs CuPy to solve on a GPU. Install it with `pip install cupy-cuda13x`, "
-            "`pip install cupy-cuda12x` or `pip install cupy-rocm-7-0`, to match your driver.",
+            "xlinalg needs CuPy to solve on a GPU. To match your driver, install it with "
+            '`pip install "cupy-cuda13x[ctk]"`, `pip install "cupy-cuda12x[ctk]"` or '
+            "`pip install cupy-rocm-7-0`.",
             name="cupy",
         ) from None
     return cupy
