@@ -8,7 +8,7 @@ import pytest
 import threadpoolctl
 
 import xlinalg
-from tests.support import accuracy, pencils
+from tests.support import pencils
 from xlinalg._cpu import threads
 
 
@@ -106,7 +106,7 @@ def test_concurrent_stacks_give_what_one_thread_gives(rng, monkeypatch, batch, n
     assert blas_limits() == {2}
 
 
-@pytest.mark.parametrize("function", [xlinalg.eig, xlinalg.eigh])
+@pytest.mark.parametrize("function", [xlinalg.eigvals, xlinalg.eigvalsh])
 @pytest.mark.parametrize(("batch", "n"), [(20, 32), (250, 32), (100, 12), (4000, 3)])
 def test_no_piece_is_so_short_that_numpy_keeps_the_gil(rng, monkeypatch, function, batch, n):
     gufunc, rows = getattr(np.linalg, function.__name__), []
@@ -115,6 +115,5 @@ def test_no_piece_is_so_short_that_numpy_keeps_the_gil(rng, monkeypatch, functio
     )
     monkeypatch.setattr(threads, "available", lambda: 2)
     a = pencils.hermitian(rng, (batch, n, n), complex)
-    w, v = function(a)
+    np.testing.assert_allclose(np.sort(function(a).real), np.sort(gufunc(a).real), atol=1e-12)
     assert min(rows, default=501) > 500
-    assert (accuracy.residual(a, w, v) <= 20).all()

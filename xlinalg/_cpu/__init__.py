@@ -69,7 +69,7 @@ def _piece_count(task: Task, threads: int) -> int:
     each = min(_PIECES_PER_THREAD, int(microseconds(task) / threads / _MICROSECONDS_PER_THREAD))
     each = max(each, -(-pieces // threads))
     if task.n <= SMALL_ORDER:
-        each = min(each, task.batch // threads // shortest_without_gil(task.n))
+        each = min(each, task.batch // threads // shortest_without_gil(task))
     return min(threads * max(1, each), task.batch)
 
 

@@ -26,24 +26,29 @@ class ByLapack:
             factors[~self.is_definite] = np.eye(n)
 
     def reduce(self, a: Array) -> Array:
-        """The standard matrices, in the triangle that `a` was given in."""
-        task, n, factors = self._task, self._task.n, self._factors
-        if len(factors) < task.batch and factors.dtype.kind == "c":
-            # xHEGST conjugates parts of the factor for a while, so threads cannot share one.
-            factors = factors.copy()
-        a, kind = hermitian_copy(task, a), task.problem.pencil_type
-        lapack.run("sygst", a.dtype, len(a), kind, lapack_triangle(task), n, a, n, factors, n)
-        return a
+        """The standard matrices, with both triangles.
+
+        Two triangular solves do twice the arithmetic of xHEGST, but on two cores take no longer.
+        """
+        full, below = hermitian_copy(self._task, a), np.tri(self._task.n, k=-1, dtype=bool)
+        np.copyto(full, a.conj().mT, where=below.T if self._task.problem.lower else below)
+        solves = self._task.problem.pencil_type == 1
+        self._apply(full, "L", solves=solves, transposed=solves)
+        self._apply(full, "R", solves=solves, transposed=not solves)
+        return full
 
     def restore(self, vectors: Array) -> None:
         """In place. To LAPACK the vectors are rows, so the factor acts from the right."""
-        task, (batch, n, count) = self._task, vectors.shape
-        solves = task.problem.pencil_type != 3
-        operation = "C" if solves == task.problem.lower else "N"
+        solves = self._task.problem.pencil_type != 3
+        self._apply(vectors, "R", solves=solves, transposed=solves)
+
+    def _apply(self, x: Array, side: str, *, solves: bool, transposed: bool) -> None:
+        """Multiply by the upper factor or its inverse, as it is or conjugated and transposed."""
+        task, (batch, n, count) = self._task, x.shape
+        operation = "C" if transposed == task.problem.lower else "N"
         lapack.run(
-            "trsm" if solves else "trmm", vectors.dtype, batch,
-            "R", lapack_triangle(task), operation, "N", count, n, np.ones(1, vectors.dtype),
-            self._factors, n, vectors, count,
+            "trsm" if solves else "trmm", x.dtype, batch, side, lapack_triangle(task), operation,
+            "N", count, n, np.ones(1, x.dtype), self._factors, n, x, count,
         )  # fmt: skip
 
 

@@ -29,7 +29,9 @@ def solve(task: Task, stack: Stack) -> None:
         values, rows, solved = _by_full_driver(task, a, driver or "evd")
     stack.values[...] = values
     if stack.right is not None:
-        np.conj(rows.mT, out=stack.right[:, :, wanted])
+        if rows.dtype.kind == "c":
+            np.conj(rows, out=rows)
+        stack.right[:, :, wanted] = rows.mT
     if driver in ("evr", "evx"):
         # Inside a cluster these return too few pairs, or none.
         default = task._replace(problem=task.problem._replace(driver=None))

@@ -9,8 +9,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-import itertools
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +18,8 @@ from xlinalg._problem import Array, DType
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _COMPLEX_KINDS = {"sy": "he", "or": "un"}
 _BLAS_ROUTINES = ("trsm", "trmm", "syrk")
+_REMEMBERED_QUERIES = 1024
+_work_lengths: dict[tuple[object, ...], dict[int, int]] = {}
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -62,19 +62,25 @@ def run(routine: str, dtype: DType, count: int, *arguments: str | int | Array | 
     function = _function("cython_blas" if is_blas else "cython_lapack", name)
     info = np.zeros(count, integer())
     operands: list[Any] = [*arguments] if is_blas else [*arguments, info]
-
-    if any(isinstance(operand, Work) for operand in operands):
-        sizes = {k: np.zeros(1, x.dtype) for k, x in enumerate(operands) if isinstance(x, Work)}
-        _call(function, 1, _with_work(operands, {k: (size, -1) for k, size in sizes.items()}))
-        # Single precision may have rounded a length down.
-        lengths = {k: int(size[0].real * (1 + 2**-22)) + 1 for k, size in sizes.items()}
-        lengths = {k: length + operands[k].extra for k, length in lengths.items()}
-        work = {k: (scratch(length, operands[k].dtype), length) for k, length in lengths.items()}
-        operands = _with_work(operands, work)
+    if work := {k: x for k, x in enumerate(operands) if type(x) is Work}:
+        # The lengths depend only on the options and the sizes.
+        key = (name, *(x for x in arguments if not isinstance(x, np.ndarray)))
+        lengths = _work_lengths.get(key) or _ask_lengths(function, operands, work)
+        if len(_work_lengths) < _REMEMBERED_QUERIES:
+            _work_lengths[key] = lengths
+        arrays = {k: (scratch(length, work[k].dtype), length) for k, length in lengths.items()}
+        operands = _with_work(operands, arrays)
     _call(function, count, operands)
-    if info.min() < 0:
-        raise RuntimeError(f"LAPACK's {name} refused its argument number {-info.min()}")
+    if (least := min(info.tolist())) < 0:
+        raise RuntimeError(f"LAPACK's {name} refused its argument number {-least}")
     return info
+
+
+def _ask_lengths(function: Any, operands: list[Any], work: dict[int, Work]) -> dict[int, int]:
+    sizes = {k: np.zeros(1, x.dtype) for k, x in work.items()}
+    _call(function, 1, _with_work(operands, {k: (size, -1) for k, size in sizes.items()}))
+    # Single precision may have rounded a length down.
+    return {k: int(size[0].real * (1 + 2**-22)) + 1 + work[k].extra for k, size in sizes.items()}
 
 
 def _with_work(operands: list[Any], work: dict[int, tuple[Array, int]]) -> list[Any]:
@@ -85,20 +91,22 @@ def _call(function: Any, count: int, operands: list[Any]) -> None:
     # ctypes would not notice a missing argument, and LAPACK would then write anywhere.
     if len(operands) != len(function.argtypes):
         raise TypeError(f"expected {len(function.argtypes)} arguments, got {len(operands)}")
-    for addresses in zip(*(_addresses(operand, count) for operand in operands), strict=True):
-        function(*addresses)
+    addresses: list[Any] = [
+        x.ctypes.data if isinstance(x, np.ndarray) else _constant(x) for x in operands
+    ]
+    function(*addresses)
+    if count > 1:
+        steps = [(k, x.strides[0]) for k, x in enumerate(operands) if np.ndim(x) and len(x) > 1]
+        for _ in range(count - 1):
+            for k, step in steps:
+                addresses[k] += step
+            function(*addresses)
 
 
-def _addresses(operand: str | int | Array, count: int) -> Iterable[Any]:
-    if isinstance(operand, str):
-        return itertools.repeat(operand.encode(), count)
-    if isinstance(operand, int):
-        # Bytes pass as a pointer to themselves, and LAPACK only reads these.
-        return itertools.repeat(integer().type(operand).tobytes(), count)
-    start, step = operand.ctypes.data, operand.strides[0]
-    if len(operand) == 1:
-        return itertools.repeat(start, count)
-    return range(start, start + count * step, step)
+@functools.lru_cache(maxsize=1024)
+def _constant(value: str | int) -> bytes:
+    """Bytes pass as a pointer to themselves, and LAPACK only reads these."""
+    return value.encode() if isinstance(value, str) else bytes(integer().type(value).tobytes())
 
 
 @functools.cache

@@ -22,15 +22,15 @@ def microseconds(task: Task) -> float:
     return task.batch * each * (2 if task.dtype.kind == "c" else 1)
 
 
-def shortest_without_gil(n: int) -> int:
-    """NumPy's gufuncs keep the GIL unless the stack has more than 500 rows in all."""
-    return 500 // n + 1
+def shortest_without_gil(task: Task) -> int:
+    """NumPy's gufuncs keep the GIL unless the results' dimensions multiply to more than 500."""
+    return 500 // (task.n**3 if task.problem.right else task.n) + 1
 
 
 def suits_gufunc(task: Task) -> bool:
     """Whether the matrices are small, and NumPy would not keep other threads waiting for long."""
     is_brief = microseconds(task) < 800
-    return task.n <= SMALL_ORDER and (is_brief or task.batch >= shortest_without_gil(task.n))
+    return task.n <= SMALL_ORDER and (is_brief or task.batch >= shortest_without_gil(task))
 
 
 def working_dtype(task: Task) -> DType:

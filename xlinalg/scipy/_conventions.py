@@ -58,7 +58,7 @@ def _operand(name: str, operand: Any) -> Array:
 def require_finite(a: Array, b: Array | None) -> None:
     """For the entries that a Hermitian solver would not read."""
     for operand in (a,) if b is None else (a, b):
-        xp = array_api_compat.array_namespace(operand)
+        xp = np if isinstance(operand, np.ndarray) else array_api_compat.array_namespace(operand)
         # The sum settles the common case without a temporary as long as the stack.
         with np.errstate(all="ignore"):
             if not (xp.isfinite(xp.sum(operand)) or xp.all(xp.isfinite(operand))):
