@@ -23,18 +23,22 @@ reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scr
   const Factor<true> u{read_only(panel.u.from(first, 0)), length, width, is_columns};
   const Factor<false> weights{read_only(stage.tile()), width, lines};
 
-  if (is_rows) {
-    stage.multiply(u, Factor<true>{read_only(panel.h.from(line, first).transposed()), length, lines});
-#pragma unroll 1
-    for (int j = first; j < n; j += kTile) subtract_product(panel.h.from(line, j), weights, part(panel.v, j, true));
-    return;
-  }
   // Z is column-major, so its rows lie as H's columns do.
-  const Matrix<Scalar> strip{(is_columns ? panel.h.data : own(zs, padded * padded)) + line, padded};
-  if (is_columns)
+  const Matrix<Scalar> matrix{is_columns || is_rows ? panel.h.data : own(zs, padded * padded), padded};
+  const Matrix<Scalar> strip = is_rows ? matrix.from(line, 0) : matrix.from(0, line);
+
+  // H's columns first lose Y V^H. A loop, since every copy of a product takes a second to compile.
 #pragma unroll 1
-    for (int i = first; i < n; i += kTile) subtract_product(strip.from(i, 0), part(panel.y, i), part(panel.v, line, true));
-  stage.multiply(u, Factor<false>{read_only(strip.from(first, 0)), length, lines});
+  for (int pass = is_columns ? 0 : 1; pass < 2; ++pass) {
+    const Matrix<const Scalar> entries = read_only(is_rows ? strip.transposed() : strip).from(first, 0);
+    if (is_rows) stage.multiply(u, Factor<true>{entries, length, lines});
+    else if (pass == 1) stage.multiply(u, Factor<false>{entries, length, lines});
+    const Factor<false> across = pass == 0 ? part(panel.v, line, true) : weights;
 #pragma unroll 1
-  for (int i = first; i < n; i += kTile) subtract_product(strip.from(i, 0), part(panel.v, i, !is_columns), weights);
+    for (int i = first; i < n; i += kTile) {
+      const Factor<false> along = part(pass == 0 ? panel.y : panel.v, i, !is_columns);
+      subtract_product(is_rows ? strip.from(0, i) : strip.from(i, 0), is_rows ? across : along,
+                       is_rows ? along : across);
+    }
+  }
 }
