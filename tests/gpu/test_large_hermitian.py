@@ -47,6 +47,18 @@ def test_crews_on_hard_matrices(rng, family):
     accuracy.assert_eigh(a, *targets.Emulator(CRAMPED).call(xlinalg.eigh, a, route=ROUTE))
 
 
+def test_nearly_parallel_reflectors(kernels, dtype):
+    """What the first steps leave of these matrices is rounding noise, again with equal entries."""
+    if not kernels.is_real_gpu and dtype != "complex128":
+        pytest.skip("too slow without a GPU")
+    for n in (60, 120, 180, 300, 1500) if kernels.is_real_gpu else (300,):
+        blocks = np.kron([[1, 2, -1], [2, 0.3, 0.5], [-1, 0.5, 0]], np.ones((n // 3, n // 3)))
+        a = np.stack([0.3 + np.eye(n), blocks]).astype(dtype)
+        copies = 200 if n < 300 else 1
+        w, v = kernels.call(xlinalg.eigh, np.tile(a, (copies, 1, 1)), route=ROUTE)
+        accuracy.assert_eigh(a, w[:2], v[:2])
+
+
 def test_wide_waves_need_no_crews(rng):
     a = hermitian(rng, 1, 300, "float32")
     assert "reduce_panels" in {launch.entry for launch in launches(emulator.CDNA, a)}

@@ -15,11 +15,25 @@ from xlinalg._gpu.large_hermitian.launching import (
     round_up,
 )
 from xlinalg._gpu.large_hermitian.reduction import Reduced
-from xlinalg._gpu.large_hermitian.schedule import NULL, VALUES, VECTORS, Argument, Module, Schedule
+from xlinalg._gpu.large_hermitian.schedule import (
+    NULL,
+    VALUES,
+    VECTORS,
+    Address,
+    Argument,
+    Module,
+    Schedule,
+)
 from xlinalg._problem import Task
 
 _STAGED_BYTES = 16 * 1024
 _COLUMN_THREADS = 256
+# By the size of a scalar: tiles that leave room in the registers for a second set of sums.
+_COMPENSATED_SHAPES = {
+    4: ProductShape(2, 2, 4, 16, 3),
+    8: ProductShape(2, 2, 4, 16, 2),
+    16: ProductShape(2, 2, 2, 16, 2),
+}
 
 
 class Tuning(NamedTuple):
@@ -31,6 +45,7 @@ class Tuning(NamedTuple):
     width: int = 0
     """Reflectors in a block."""
     split_tiles: int = 2
+    threads: int = 128
 
 
 TUNING = Tuning()
@@ -98,7 +113,7 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
         team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // power_of_two_above(reflector_bytes)
     )
     warps = blocks_for(task.count, lanes // team * columns)
-    block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS // 2))
+    block_warps = blocks_for(warps, blocks_for(warps * lanes, TUNING.threads))
     defines = {"TEAM": team, "PACKS": packs, "COLUMNS": columns, "STAGED": staged}
     schedule.launch(
         Module("reflect_columns", task.dtype, defines),
@@ -110,48 +125,68 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     )
 
 
+def _multiply(
+    schedule: Schedule,
+    entry: str,
+    module: Module,
+    shape: ProductShape,
+    size: tuple[int, int, int],
+    *arguments: Argument,
+) -> None:
+    """`size` is the number of products, and the rows and columns of each."""
+    blocks, shared_bytes = size[0] * shape.tiles(*size[1:]), shape.shared_bytes(module.dtype)
+    schedule.launch(
+        module, blocks, shape.threads, *arguments, entry=entry, shared_bytes=shared_bytes
+    )
+
+
+def _prepare_blocks(schedule: Schedule, reduced: Reduced, width: int) -> Address:
+    task = schedule.task
+    n, batch, itemsize = task.n, task.batch, task.dtype.itemsize
+    blocks, matrices = blocks_for(n, width), (reduced.reflectors, reduced.ld, n)
+    projectors = schedule.reserve(
+        batch * (blocks * (blocks - 1) // 2 * width + n) * width * itemsize
+    )
+    shape = _COMPENSATED_SHAPES[itemsize]
+    module = Module("prepare_blocks", task.dtype, {"WIDTH": width, **shape.defines()})
+    with schedule.stage():
+        squares = schedule.reserve(batch * blocks * width**2 * itemsize)
+        factors = schedule.reserve(batch * blocks * width**2 * itemsize)
+        size = (batch * blocks, width, width)
+        _multiply(schedule, "overlaps", module, shape, size, *matrices, squares)
+        arguments = (squares, reduced.tau, n, factors)
+        schedule.launch(module, batch * blocks * width // 8, 256, *arguments, entry="triangles")
+        size = (batch * blocks, n - 1, width)
+        _multiply(schedule, "projectors", module, shape, size, *matrices, factors, projectors)
+    return projectors
+
+
 def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
     task, facts = schedule.task, schedule.facts
-    n, batch, count, itemsize = task.n, task.batch, task.count, task.dtype.itemsize
-    width = TUNING.width or (64 if n <= 384 else 128)
-    blocks, matrices = blocks_for(n, width), (reduced.reflectors, reduced.ld, n)
+    n, batch, count = task.n, task.batch, task.count
+    width = TUNING.width or (
+        64 if n <= 384 else 256 if n > 1536 and task.dtype.kind == "f" else 128
+    )
+    projectors = _prepare_blocks(schedule, reduced, width)
 
-    def module(shape: ProductShape) -> Module:
-        return Module("reflect_blocks", task.dtype, {"WIDTH": width, **shape.defines()})
-
-    def multiply(
-        entry: str, products: int, rows: int, columns: int, *arguments: Argument
-    ) -> Module:
-        shape = product_shape(facts, task.dtype, products, rows, columns)
-        grid, shared_bytes = products * shape.tiles(rows, columns), shape.shared_bytes(task.dtype)
-        schedule.launch(
-            module(shape), grid, shape.threads, *arguments, entry=entry, shared_bytes=shared_bytes
-        )
-        return module(shape)
-
-    projector_rows = blocks * (blocks - 1) // 2 * width + n
-    projectors = schedule.reserve(batch * projector_rows * width * itemsize)
-    with schedule.stage():
-        squares, factors = (schedule.reserve(batch * blocks * width**2 * itemsize) for _ in "sf")
-        compiled = multiply("overlaps", batch * blocks, width, width, *matrices, squares)
-        arguments = (squares, reduced.tau, n, factors)
-        schedule.launch(compiled, batch * blocks * width // 8, 256, *arguments, entry="triangles")
-        multiply("projectors", batch * blocks, n - 1, width, *matrices, factors, projectors)
+    def multiply(entry: str, size: tuple[int, int, int], *arguments: Argument) -> Module:
+        shape = product_shape(facts, task.dtype, *size)
+        module = Module("reflect_blocks", task.dtype, {"WIDTH": width, **shape.defines()})
+        _multiply(schedule, entry, module, shape, size, *arguments, *_interval(task))
+        return module
 
     tiles = batch * blocks_for(width, 64) * blocks_for(count, 64)
     most_splits = max(1, min(TUNING.split_tiles * facts.processors // tiles, 16, n // width))
-    shadows = schedule.reserve(most_splits * batch * width * count * itemsize)
-    for block in range(blocks):
+    shadows = schedule.reserve(most_splits * batch * width * count * task.dtype.itemsize)
+    for block in range(blocks_for(n, width)):
         rows = min(n, (block + 1) * width) - 1
         span = max(64, round_up(blocks_for(rows, most_splits), 16))
         splits = blocks_for(rows, span)
         operands = (projectors, n, block, VECTORS, count, shadows, batch, span)
-        multiply("project", batch * splits, width, count, *operands, *_interval(task))
+        module = multiply("project", (batch * splits, width, count), *operands)
         if splits > 1:
             used = min(width, n - block * width) * count
-            sizes = (shadows, batch, width * count, used, splits)
-            schedule.launch(
-                compiled, blocks_for(batch * used, 256), 256, *sizes, entry="add_shadows"
-            )
-        update = (*matrices, block, shadows, VECTORS, count)
-        multiply("subtract", batch, rows, count, *update, *_interval(task))
+            parts = (shadows, batch, width * count, used, splits)
+            schedule.launch(module, blocks_for(batch * used, 256), 256, *parts, entry="add_shadows")
+        update = (reduced.reflectors, reduced.ld, n, block, shadows, VECTORS, count)
+        multiply("subtract", (batch, rows, count), *update)

@@ -52,7 +52,7 @@ class ProductShape(NamedTuple):
 
 # From the largest tile to the smallest, for each dtype.
 PRODUCT_SHAPES = {
-    "f": (ProductShape(2, 4, 8, 8, 2), ProductShape(2, 2, 4, 16, 4), ProductShape(1, 1, 4, 8, 16)),
+    "f": (ProductShape(2, 4, 8, 16, 2), ProductShape(2, 2, 4, 16, 4), ProductShape(1, 1, 4, 8, 16)),
     "d": (ProductShape(4, 2, 4, 8, 2), ProductShape(2, 2, 4, 16, 3), ProductShape(1, 1, 4, 8, 12)),
     "F": (ProductShape(4, 2, 4, 8, 2), ProductShape(2, 2, 4, 16, 3), ProductShape(1, 1, 4, 8, 12)),
     "D": (ProductShape(2, 2, 4, 8, 2), ProductShape(1, 1, 4, 4, 8)),

@@ -37,6 +37,7 @@ class Tuning(NamedTuple):
     """The fewest rows that are worth a block of a crew."""
     crew_threads: int = 512
     crew_stop: int = 0
+    mode: int = 1
     use_rows: bool = True
     chain: tuple[tuple[int, int], ...] = ()
     spare_registers: int = 44
@@ -48,7 +49,7 @@ TUNING = Tuning()
 # By the size of a scalar: the tile columns that a block's registers hold, with and without more
 # in shared memory.
 _HELD_TILES = {4: (16, 16), 8: (11, 12), 16: (6, 8)}
-_MOST_TILES = {4: 20, 8: 16, 16: 11}
+_MOST_TILES = {4: 16, 8: 16, 16: 11}
 # A long stack starts afresh at these sizes, in smaller blocks of which more share a processor.
 # Each pair is an order less one, and the side of the block that takes over there.
 _CHAINS = {4: ((128, 8), (64, 8)), 8: ((96, 8), (48, 8)), 16: ((64, 8), (32, 8))}
@@ -174,7 +175,7 @@ def _reduce_by_crews(schedule: Schedule, reduced: Reduced, capacity: int) -> int
     peaks = schedule.reserve(batch * shares * task.real_dtype.itemsize)
     panel_crew = _panel_crew(schedule)
     barriers = schedule.reserve_barriers(batch, panel_crew)
-    boxes = schedule.reserve(uses_rows * batch * 4 * order * itemsize)
+    boxes = schedule.reserve(uses_rows * batch * (4 * order * itemsize + 256))
     schedule.launch(
         Module("survey_hermitian", task.dtype, {"THREADS": _SURVEY_THREADS}),
         batch * shares,
@@ -211,7 +212,7 @@ def _reduce_rows(
         Module("reduce_rows", task.dtype, defines),
         task.batch * crew,
         threads,
-        *(*head, crew, boxes),
+        *(*head, crew, boxes, TUNING.mode),
         shared_bytes=_rows_shared_bytes(order, crew, task.dtype.itemsize),
         cooperative=True,
     )
@@ -232,7 +233,7 @@ def _reduce_panels(
 ) -> None:
     task, itemsize = schedule.task, schedule.task.dtype.itemsize
     ld, tile_bytes = round_up(task.n, _TILE), _TILE**2 * itemsize
-    width = TUNING.panel or (32 if task.n > 1024 else 16)
+    width = TUNING.panel or (32 if task.n > 2048 else 16 if task.n > 384 else 8)
     shared_bytes = min(schedule.facts.shared_bytes, TUNING.panel_shared_bytes)
     room = shared_bytes // TUNING.panel_blocks - _PANEL_HEADER_BYTES
     cached = min(room // tile_bytes, blocks_for(_tiles(task.n), crew))

@@ -13,7 +13,7 @@
 
 constexpr int kWarps = THREADS / 32, kPack = Pack<Scalar>::kSize;
 
-struct RowResult {
+struct alignas(sizeof(Scalar) == 4 ? 8 : 16) RowResult {
   Scalar product;  // the row's entry of A x
   Scalar column;   // its entry of the pivot column
 };
@@ -101,8 +101,9 @@ struct ResidentRows {
 };
 
 XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares,
-                                  int crew_size, Boxes::Word* exchange) {
-  const Crew crew(crew_size, nullptr);
+                                  int crew_size, Boxes::Word* exchange, int mode) {
+  unsigned* counters = (unsigned*)(exchange + gridDim.x / crew_size * 2 * Boxes::kWords * order);
+  Crew crew(crew_size, counters);
   const Lanes<32, true> warp;
   Reduction out(crew.problem, REDUCTION_ARGUMENTS);
   out.adopt_survey(peaks + crew.problem * shares, shares, crew.thread() == 0);
@@ -127,7 +128,7 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
 
   for (int k = size, recorder = 0; k >= stop; --k, recorder = recorder + 1 < crew.size ? recorder + 1 : 0) {
     const int pivot = k - 1;
-    const Boxes boxes(words, order, size - k);
+    const Boxes boxes(words, order, size - k, mode);
     on_chip.update_and_multiply(k, boxes);
 
     Real norm2 = 0, energy = 0;
@@ -136,6 +137,20 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
       if (int(threadIdx.x) + m * THREADS < pivot) norm2 += abs2(next_column[m]);
     norm2 = warp.sum(norm2);
     RowResult results[ENTRIES];
+    if (mode == 1) crew.sync();
+    if (mode == 0 || mode == 2 || mode == 3 || mode == 4 || mode == 6) __syncthreads();
+    if (mode == 2 || mode == 6) {
+      if (threadIdx.x == 0) {
+        unsigned* counter = counters + crew.problem * kCrewWords;
+        atomicAdd(counter, 1u);
+        while (*(volatile unsigned*)counter < unsigned(crew.size * (size - k + 1))) pause_spinning();
+      }
+      __syncthreads();
+    }
+    if (mode == 3) {
+      if (int(threadIdx.x) < crew.size) while ((boxes.get(k - 1 - threadIdx.x) ^ boxes.stamp) & 1) pause_spinning();
+      __syncthreads();
+    }
     boxes.collect(threadIdx.x, THREADS, k, results);
 #pragma unroll
     for (int m = 0; m < ENTRIES; ++m) {

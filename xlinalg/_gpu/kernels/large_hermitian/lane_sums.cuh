@@ -42,6 +42,17 @@ struct LaneSums {
     }
   }
 
+  // Moves these sums to `totals`, and keeps what rounding lost there, as in Kahan's summation.
+  XL_INLINE void carry_to(LaneSums& totals) {
+#pragma unroll
+    for (int i = 0; i < 8 * Rows; ++i) {
+      T &part = sums[i / 8][i / 4 % 2][i % 4], &total = totals.sums[i / 8][i / 4 % 2][i % 4];
+      const T before = total;
+      total += part;
+      part += before - total;
+    }
+  }
+
  private:
   XL_INLINE void add_on_matrix_unit(const T (&a)[Rows], const T (&b)[4]) {
 #pragma unroll

@@ -16,21 +16,38 @@ struct Mailboxes {
   volatile Word* words;  // word w of box i is at w * count + i
   int count;
   Word stamp;
+  int mode;
 
   // Rounds take turns between two sets of boxes, which start out cleared. No block may post in
   // round r + 2 before all have finished reading round r.
-  XL_INLINE Mailboxes(Word* both_sets, int boxes, int round)
-      : words(both_sets + round % 2 * kWords * boxes), count(boxes), stamp(~round >> 1 & 1) {}
+  XL_INLINE Mailboxes(Word* both_sets, int boxes, int round, int mode)
+      : words(both_sets + round % 2 * kWords * boxes), count(boxes), stamp(~round >> 1 & 1), mode(mode) {}
+  XL_INLINE Word get(int i) const {
+#ifdef __CUDA_ARCH__
+    Word value;
+    if (mode == 6) asm volatile("ld.global.cg.u64 %0, [%1];" : "=l"(value) : "l"(words + i) : "memory");
+    else asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(words + i) : "memory");
+    return value;
+#else
+    return words[i];
+#endif
+  }
 
   XL_INLINE void post(int box, Message message) const {
+    if (mode == 1) { ((Message*)words)[box] = message; return; }
     const Parts parts{message};
 #pragma unroll
-    for (int w = 0; w < kWords; ++w) words[w * count + box] = (parts.words[w] & ~Word(1)) | stamp;
+    for (int w = 0; w < kWords; ++w) ((Word*)words)[w * count + box] = (parts.words[w] & ~Word(1)) | stamp;
   }
 
   // Reads boxes first, first + spacing, ... as far as they lie below `end`; the rest give zeros.
   template <int N>
   XL_INLINE void collect(int first, int spacing, int end, Message (&messages)[N]) const {
+    if (mode == 1) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) messages[i] = first + i * spacing < end ? ((Message*)words)[first + i * spacing] : Message{};
+      return;
+    }
     Parts parts[N];
     for (;;) {
       Word missing = 0;
@@ -39,10 +56,10 @@ struct Mailboxes {
 #pragma unroll
         for (int w = 0; w < kWords; ++w) {
           const int box = first + i * spacing;
-          parts[i].words[w] = (box < end ? words[w * count + box] : stamp) ^ stamp;
+          parts[i].words[w] = (box < end ? get(w * count + box) : stamp) ^ stamp;
           missing |= parts[i].words[w];
         }
-      if (!(missing & 1)) break;
+      if (!(missing & 1) || mode == 4) break;
       pause_spinning();
     }
 #pragma unroll

@@ -66,7 +66,8 @@ XL_INLINE void write_sums(const LaneSums<T, LANE_ROWS>& lane, const Output& out,
   }
 }
 
-template <class T, class A, class B, class Output>
+// With `Compensated` the error does not grow with the depth, for twice the registers.
+template <class T, bool Compensated = false, class A, class B, class Output>
 XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output& out) {
   Slab<T, kTileRows, A> next_a;
   Slab<T, kTileColumns, B> next_b;
@@ -74,7 +75,7 @@ XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output
   const int first_row = threadIdx.x / 32 / WARPS_ACROSS * 8 * LANE_ROWS;
   const int first_column = threadIdx.x / 32 % WARPS_ACROSS * 32;
   const bool has_output = out.contains(first_row, first_column);
-  LaneSums<T, LANE_ROWS> lane;
+  LaneSums<T, LANE_ROWS> lane, totals;
   next_a.fetch(a, 0);
   next_b.fetch(b, 0);
 #pragma unroll 1
@@ -89,9 +90,10 @@ XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output
       next_b.fetch(b, k + DEPTH);
     }
     if (has_output) lane.template add<DEPTH>(a_slab + first_row, kStrideA, b_slab + first_column, kStrideB);
+    if constexpr (Compensated) lane.carry_to(totals);
   }
   __syncthreads();
-  if (has_output) write_sums(lane, out, first_row, first_column);
+  if (has_output) write_sums(Compensated ? totals : lane, out, first_row, first_column);
 }
 
 // Which tile of which product this block has, where each has at most `rows` x `columns` entries.
