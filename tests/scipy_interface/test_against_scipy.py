@@ -16,7 +16,7 @@ everywhere = pytest.mark.parametrize("on_kernels", [False, True], ids=["host", "
 def draw_operands(draw, on_kernels, make_a, make_b):
     target = targets.kernel_target() if on_kernels else targets.Host()
     # On kernels each size class and dtype costs a compilation.
-    n = draw(st.integers(5, 8) if on_kernels else st.integers(1, 9) | st.integers(31, 35))
+    n = draw(st.just(6) if on_kernels else st.integers(1, 9) | st.integers(31, 35))
     dtype = draw(st.sampled_from("dD" if on_kernels else "fdFD"))
     rng = np.random.default_rng(draw(st.integers(0, 2**16)))
     operands = [

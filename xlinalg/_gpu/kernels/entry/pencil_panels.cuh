@@ -36,12 +36,12 @@ XL_KERNEL(THREADS) eliminate(const Scalar* __restrict__ rest, int n, int first, 
   const long long matrix = blockIdx.x / blocks;
   const int row = blockIdx.x % blocks * THREADS + threadIdx.x, width = smaller(PANEL, n - first);
   const Scalar* const panel = rest + (matrix * n + first) * n;
-  const Factor<Scalar, PANEL> tile{shared_memory<Scalar>()};
+  const Factor<Scalar, PANEL> tile{shared_memory<Scalar>(), width};
   Scalar x[PANEL];
   if (threadIdx.x < PANEL) {
     const int i = threadIdx.x;
 #pragma unroll
-    for (int k = 0; k < PANEL; ++k) x[k] = i < width && k <= i ? panel[k * n + first + i] : Real(i == k);
+    for (int k = 0; k < PANEL; ++k) x[k] = i < width && k <= i ? panel[k * n + first + i] : Real(0);
     const bool definite = tile.compute(Lanes<PANEL>(), x);
     if (!definite && row == 0 && verdicts[matrix] == kSolved) verdicts[matrix] = kNotPositiveDefinite;
   }

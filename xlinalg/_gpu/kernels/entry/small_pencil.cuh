@@ -16,11 +16,12 @@ constexpr int kTeams = THREADS / TEAM;
 struct Member {
   const Lanes<TEAM, true> team;
   const int slot = threadIdx.x / TEAM;
-  const Cholesky l{shared_memory<Scalar>() + slot * Cholesky::kScalars};
+  const Cholesky l;
   long long matrix = 1LL * blockIdx.x * kTeams + slot;
   bool active;
 
-  XL_INLINE explicit Member(long long batch) : active(matrix < batch) {
+  XL_INLINE Member(long long batch, int n)
+      : l{shared_memory<Scalar>() + slot * Cholesky::kScalars, n}, active(matrix < batch) {
     if (!active) matrix = batch - 1;
   }
   XL_INLINE void load_factor(const Scalar* factors, bool shared) const {
@@ -34,13 +35,13 @@ struct Member {
 
 XL_KERNEL(THREADS) factor(long long batch, int n, Scalar* factors, const Scalar* __restrict__ b, int lower,
                           Status* verdicts) {
-  const Member own(batch);
+  const Member own(batch, n);
   const GivenMatrix given(b, own.matrix, n, lower);
   Scalar row[CAPACITY];
   bool finite = true;
 #pragma unroll
   for (int j = 0; j < CAPACITY; ++j) {
-    row[j] = j <= own.team.rank ? given(own.team.rank, j, 1) : Real(0);
+    row[j] = j <= own.team.rank ? given(own.team.rank, j) : Real(0);
     finite &= is_finite(row[j]);
   }
   finite = !own.team.any(!finite);
@@ -53,7 +54,7 @@ XL_KERNEL(THREADS) factor(long long batch, int n, Scalar* factors, const Scalar*
 // With G = inv(L)^H or L, the result is G^H A G = (A G)^H G: the same step twice.
 XL_KERNEL(THREADS) reduce(long long batch, int n, const Scalar* __restrict__ factors, int shared,
                           const Scalar* __restrict__ a, int lower, Scalar* reduced) {
-  const Member own(batch);
+  const Member own(batch, n);
   const int i = own.team.rank;
   const GivenMatrix given(a, own.matrix, n, lower);
   Scalar* const squares = shared_memory<Scalar>() + kTeams * Cholesky::kScalars;
@@ -84,7 +85,7 @@ XL_KERNEL(THREADS) reduce(long long batch, int n, const Scalar* __restrict__ fac
 // In place, on `count` columns.
 XL_KERNEL(THREADS) restore(long long batch, int n, const Scalar* __restrict__ factors, int shared,
                            Scalar* vectors, int count) {
-  const Member own(batch);
+  const Member own(batch, n);
   const bool has_column = own.active && own.team.rank < count;
   vectors += own.matrix * n * count + own.team.rank;
   Scalar column[CAPACITY];

@@ -1,8 +1,9 @@
-// The Cholesky factor L of a Hermitian matrix of order N <= 32 (xPOTF2), and what one thread does
-// with it to a vector in its registers (xTRSV, xTRMV).
+// The Cholesky factor L of a Hermitian matrix of order n <= N <= 32 (xPOTF2), and what one thread
+// does with it to a vector in its registers (xTRSV, xTRMV).
 //
-// A smaller matrix is padded with the identity. Nothing is scaled: L's entries are square roots of
-// the matrix's, so they neither overflow nor vanish.
+// Vectors are padded with zeros. Nothing is scaled: L's entries are square roots of the matrix's, so
+// they neither overflow nor vanish. Testing for n in each column also cuts the unrolled code into
+// pieces that compile quickly.
 #pragma once
 #include "core/team.cuh"
 
@@ -11,6 +12,7 @@ template <class T, int N>
 struct Factor {
   static constexpr int kScalars = (N * (N + 3) / 2 + 3) / 4 * 4;  // whole 16-byte lines
   T* data;
+  int n;
 
   XL_INLINE T& operator()(int i, int k) const { return data[k * (2 * N - 1 - k) / 2 + i]; }
   XL_INLINE T& inverse_diagonal(int k) const { return data[N * (N + 1) / 2 + k]; }
@@ -24,6 +26,7 @@ struct Factor {
     bool definite = true;
 #pragma unroll
     for (int k = 0; k < N; ++k) {
+      if (k >= n) continue;
       const R pivot = team.broadcast(real(row[k]), k);
       definite &= pivot > 0 && is_finite(pivot);
       // Correctly rounded, so that a pivot which is zero in LAPACK's arithmetic is zero here.
@@ -42,6 +45,7 @@ struct Factor {
   XL_INLINE void solve_row(T (&x)[N]) const {
 #pragma unroll
     for (int k = 0; k < N; ++k) {
+      if (k >= n) continue;
       x[k] *= real(inverse_diagonal(k));
 #pragma unroll
       for (int j = k + 1; j < N; ++j) x[j] = multiply_add(-x[k], conj((*this)(j, k)), x[j]);
@@ -52,6 +56,7 @@ struct Factor {
   XL_INLINE void multiply_row(T (&x)[N]) const {
 #pragma unroll
     for (int k = 0; k < N; ++k) {
+      if (k >= n) continue;
       x[k] *= real((*this)(k, k));
 #pragma unroll
       for (int j = k + 1; j < N; ++j) x[k] = multiply_add(x[j], (*this)(j, k), x[k]);
@@ -62,6 +67,7 @@ struct Factor {
   XL_INLINE void solve_column(T (&x)[N]) const {
 #pragma unroll
     for (int k = N - 1; k >= 0; --k) {
+      if (k >= n) continue;
 #pragma unroll
       for (int j = N - 1; j > k; --j) x[k] = multiply_add(-conj((*this)(j, k)), x[j], x[k]);
       x[k] *= real(inverse_diagonal(k));
@@ -72,6 +78,7 @@ struct Factor {
   XL_INLINE void multiply_column(T (&x)[N]) const {
 #pragma unroll
     for (int k = N - 1; k >= 0; --k) {
+      if (k >= n) continue;
 #pragma unroll
       for (int j = k + 1; j < N; ++j) x[j] = multiply_add((*this)(j, k), x[k], x[j]);
       x[k] *= real((*this)(k, k));

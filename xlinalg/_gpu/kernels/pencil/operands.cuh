@@ -11,9 +11,9 @@ struct GivenMatrix {
   XL_INLINE GivenMatrix(const Scalar* stack, long long matrix, int order, bool is_lower)
       : data(stack + matrix * order * order), n(order), lower(is_lower) {}
 
-  // Outside the matrix it is `padding` times the identity.
-  XL_INLINE Scalar operator()(int i, int j, Real padding = 0) const {
-    if (i >= n || j >= n) return i == j ? padding : Real(0);
+  // Zero outside the matrix.
+  XL_INLINE Scalar operator()(int i, int j) const {
+    if (i >= n || j >= n) return Real(0);
     const bool stored = (i >= j) == lower;
     const Scalar entry = data[stored ? 1LL * i * n + j : 1LL * j * n + i];
     return i == j ? Scalar(real(entry)) : stored ? entry : conj(entry);
