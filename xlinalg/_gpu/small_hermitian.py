@@ -13,6 +13,8 @@ _LARGEST_TINY_ORDER = 4
 _TINY_THREADS = 128
 # Up to so many threads for each multiprocessor, Jacobi's low latency outweighs its extra work.
 _FEW_THREADS = 256
+# A lane reduces two rows if one takes at most so many bytes of its registers.
+_PAIRED_ROW_BYTES = 128
 _QL_THREADS = 64
 # For each capacity, the rows of the eigenvector matrix that one thread rotates, in single and in
 # double precision. More rows spread the recurrence's cost, until registers limit occupancy.
@@ -30,8 +32,7 @@ def prefers(device: Gpu, task: Task) -> bool:
 def workspace(device: Gpu, task: Task) -> int:
     if task.n <= _LARGEST_TINY_ORDER or _is_few(device, task):
         return 0
-    reflectors = task.problem.right * _reflector_entries(task.n) * task.dtype.itemsize
-    return task.batch * (reflectors + 2 * task.n * task.real_dtype.itemsize)
+    return task.batch * _scratch_bytes(task)
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
@@ -109,6 +110,7 @@ def _stages(device: Gpu, dtype: DType, n: int, vectors: bool) -> tuple[_Stage, _
     team_scratch = capacity * (capacity + 1) + 4
     real_bytes = dtype.itemsize // (1 + (dtype.kind == "c"))
     rows = _QL_ROWS[capacity][real_bytes == 8] if vectors else 0
+    reduce_rows = 2 if capacity * dtype.itemsize <= _PAIRED_ROW_BYTES else 1
     kernel = functools.partial(
         device.kernel,
         "small_hermitian",
@@ -117,13 +119,14 @@ def _stages(device: Gpu, dtype: DType, n: int, vectors: bool) -> tuple[_Stage, _
         TEAM=team,
         TEAM_SCRATCH=team_scratch,
         THREADS=threads,
+        REDUCE_ROWS=reduce_rows,
         QL_ROWS=rows,
         QL_THREADS=_QL_THREADS,
     )
     team_bytes = threads // team * team_scratch * dtype.itemsize
     sharers = blocks_for(capacity, rows) if vectors else 1
     return (
-        _Stage(kernel("reduce"), threads, team, team_bytes),
+        _Stage(kernel("reduce"), threads, team // reduce_rows, team_bytes * reduce_rows),
         _Stage(kernel("iterate"), _QL_THREADS, sharers, _QL_THREADS * 2 * capacity * real_bytes),
         _Stage(kernel("transform"), threads, team, team_bytes),
     )
@@ -133,13 +136,16 @@ def _solve_by_ql(device: Gpu, task: Task, stack: Stack) -> None:
     problem, dtype, n, batch = task
     a, _, values, _, vectors, status = stack
     reduce, iterate, transform = _stages(device, dtype, n, problem.right)
-    tridiagonals = device.xp.empty(batch * 2 * n, values.dtype)
-    reflectors = device.xp.empty(batch * _reflector_entries(n), dtype) if problem.right else None
+    scratch = device.xp.empty(batch * _scratch_bytes(task), "uint8")
+    tridiagonals = device.address(scratch)
+    reflectors = tridiagonals + batch * 2 * n * values.itemsize if problem.right else None
     reduce.launch(batch, a, batch, n, int(problem.lower), tridiagonals, reflectors, status)
     iterate.launch(batch, tridiagonals, batch, n, task.first, task.count, values, vectors, status)
     if problem.right:
         transform.launch(batch, reflectors, batch, n, task.count, vectors)
 
 
-def _reflector_entries(n: int) -> int:
-    return n * (n - 1) // 2
+def _scratch_bytes(task: Task) -> int:
+    """A matrix's tridiagonal and, for vectors, its reflectors."""
+    reflectors = task.problem.right * task.n * (task.n - 1) // 2 * task.dtype.itemsize
+    return 2 * task.n * task.real_dtype.itemsize + reflectors

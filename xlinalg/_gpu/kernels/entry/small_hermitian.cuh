@@ -11,20 +11,19 @@
 #include "hermitian/tridiagonal_ql.cuh"
 #include "hermitian/tridiagonalize.cuh"
 
-using Team = Lanes<TEAM, true>;
-
 // Which matrix a team has, and its shared memory. Spare teams repeat the last matrix, to stay in
 // step with their warp, and write nothing.
+template <int Width>
 struct Assignment {
   long long matrix;
   bool spare;
   Scalar* scratch;
 
   XL_INLINE Assignment(long long batch, long long block) {
-    const long long team = block * (THREADS / TEAM) + threadIdx.x / TEAM;
+    const long long team = block * (THREADS / Width) + threadIdx.x / Width;
     matrix = smaller(team, batch - 1);
     spare = team >= batch;
-    scratch = shared_memory<Scalar>() + threadIdx.x / TEAM * TEAM_SCRATCH;
+    scratch = shared_memory<Scalar>() + threadIdx.x / Width * TEAM_SCRATCH;
   }
 };
 constexpr int kPaddedRow = CAPACITY + 1;
@@ -32,35 +31,46 @@ static_assert(TEAM_SCRATCH >= CAPACITY * kPaddedRow && TEAM_SCRATCH % 4 == 0);
 
 XL_KERNEL(THREADS) reduce(const Scalar* __restrict__ a, long long batch, int n, int lower,
                           Real* tridiagonals, Scalar* reflectors, Status* status) {
-  const Team team;
-  const Assignment own(batch, blockIdx.x);
-  const int i = team.rank;
-  a += own.matrix * n * n;
+  constexpr int kWidth = TEAM / REDUCE_ROWS;
+  const Lanes<kWidth, true> team;
+  const Assignment<kWidth> own(batch, blockIdx.x);
+  const auto for_each_entry = [&](auto visit) {
 #pragma unroll
-  for (int j = 0; j < CAPACITY; ++j)
+    for (int k = 0; k < REDUCE_ROWS * CAPACITY; ++k)
+      visit(k % REDUCE_ROWS, team.rank + k % REDUCE_ROWS * kWidth, k / REDUCE_ROWS);
+  };
+  a += own.matrix * n * n;
+  for_each_entry([&](int, int i, int j) {
     if (i < n && j < n && (lower ? j >= i : j <= i)) own.scratch[j * kPaddedRow + i] = a[j * n + i];
+  });
   team.sync();
 
-  Scalar row[CAPACITY];
+  Scalar rows[REDUCE_ROWS][CAPACITY];
   Real peak = 0;
   bool finite = true;
-#pragma unroll
-  for (int j = 0; j < CAPACITY; ++j) {
-    row[j] = i < n && j < n ? hermitian_entry<Scalar>({own.scratch, kPaddedRow}, lower, i, j) : Scalar(0);
-    finite &= is_finite(row[j]);
-    peak = larger(peak, max_part(row[j]));
-  }
+  for_each_entry([&](int r, int i, int j) {
+    rows[r][j] = i < n && j < n ? hermitian_entry<Scalar>({own.scratch, kPaddedRow}, lower, i, j) : Scalar(0);
+    finite &= is_finite(rows[r][j]);
+    peak = larger(peak, max_part(rows[r][j]));
+  });
   finite = !team.any(!finite);
   const int exponent = scaling_exponent(team.max(peak));
-#pragma unroll
-  for (int j = 0; j < CAPACITY; ++j) row[j] = finite ? row[j] * power_of_two<Real>(exponent) : Scalar(0);
+  for_each_entry([&](int r, int, int j) {
+    rows[r][j] = finite ? rows[r][j] * power_of_two<Real>(exponent) : Scalar(0);
+  });
 
   reflectors = reflectors && !own.spare ? reflectors + own.matrix * (n * (n - 1) / 2) : nullptr;
-  const TridiagonalRow<Real> result = tridiagonalize(team, row, n, own.scratch, reflectors);
-  if (own.spare || i >= n) return;
-  tridiagonals[own.matrix * 2 * n + i] = result.diagonal;
-  tridiagonals[own.matrix * 2 * n + n + i] = i < n - 1 ? result.below : Real(exponent);
-  if (i == 0) status[own.matrix] = finite ? kSolved : kNotFinite;
+  TridiagonalRow<Real> results[REDUCE_ROWS] = {};
+  tridiagonalize(team, rows, n, own.scratch, reflectors, results);
+  if (own.spare) return;
+  if (team.rank == 0) status[own.matrix] = finite ? kSolved : kNotFinite;
+#pragma unroll
+  for (int r = 0; r < REDUCE_ROWS; ++r) {
+    const int i = team.rank + r * kWidth;
+    if (i >= n) return;
+    tridiagonals[own.matrix * 2 * n + i] = results[r].diagonal;
+    tridiagonals[own.matrix * 2 * n + n + i] = i < n - 1 ? results[r].below : Real(exponent);
+  }
 }
 
 // Gives eigenvalues first..first + count - 1. Each thread rotates Rows rows of their vectors.
@@ -119,9 +129,9 @@ XL_KERNEL(QL_THREADS, 1) iterate(const Real* tridiagonals, long long batch, int 
 
 XL_KERNEL(THREADS) transform(const Scalar* __restrict__ reflectors, long long batch, int n, int count,
                              Scalar* vectors) {
-  const Team team;
+  const Lanes<TEAM, true> team;
   // Backwards, since the vectors written last are still in the cache.
-  const Assignment own(batch, gridDim.x - 1 - blockIdx.x);
+  const Assignment<TEAM> own(batch, gridDim.x - 1 - blockIdx.x);
   const int lane = team.rank;
   vectors += own.matrix * n * count;
   reflectors += own.matrix * (n * (n - 1) / 2);

@@ -1,9 +1,10 @@
 // Householder reduction of a Hermitian matrix to a real tridiagonal, as in LAPACK's xHETD2, with
-// one lane for each row and the rows in registers.
+// the rows in registers.
 //
-// In: row `rank` of the n x n matrix, scaled to a norm near one and padded with zeros to Capacity.
-// Out: this lane's diagonal entry and the one below it, and the reflectors unless they are null.
-// The whole team calls. Scratch: 2 * team.size scalars of shared memory, aligned to 16 bytes.
+// In: rows rank, rank + size, ... of the n x n matrix, scaled to a norm near one and padded with
+// zeros to Capacity. Several Rows to a lane spread the cost of making each reflector.
+// Out: each row's diagonal entry and the one below it, and the reflectors unless they are null.
+// The whole team calls. Scratch: 2 * Rows * size scalars of shared memory, aligned to 16 bytes.
 #pragma once
 #include "core/householder.cuh"
 #include "core/team.cuh"
@@ -22,51 +23,67 @@ struct TridiagonalRow {
   R diagonal, below;
 };
 
-template <class Team, class T, int Capacity>
-XL_INLINE TridiagonalRow<RealOf<T>> tridiagonalize(const Team& team, T (&row)[Capacity], int n,
-                                                   T* scratch, T* reflectors) {
+template <class Team, class T, int Rows, int Capacity>
+XL_INLINE void tridiagonalize(const Team& team, T (&rows)[Rows][Capacity], int n, T* scratch,
+                              T* reflectors, TridiagonalRow<RealOf<T>> (&results)[Rows]) {
   using R = RealOf<T>;
+  constexpr int kSlots = Rows * Team::size;
   const Four<T>* const all_v = reinterpret_cast<const Four<T>*>(scratch);
-  const Four<T>* const all_w = reinterpret_cast<const Four<T>*>(scratch + team.size);
-  TridiagonalRow<R> result{0, 0};
-  // Each update also moves the row one place left, so column k is always row[0].
+  const Four<T>* const all_w = reinterpret_cast<const Four<T>*>(scratch + kSlots);
+  const auto for_each_row = [&](auto visit) {
+#pragma unroll
+    for (int r = 0; r < Rows; ++r) visit(r, team.rank + r * team.size);
+  };
+  // Each update also moves the rows one place left, so column k is always column 0.
   for (int k = 0; k < n - 1; ++k) {
-    const int length = n - k - 1, place = team.rank - k - 1;
-    const Reflector<T> reflector =
-        make_reflector(team.broadcast(row[0], k + 1), team.sum(place > 0 ? abs2(row[0]) : R(0)));
-    if (team.rank == k) result = {real(row[0]), reflector.beta};
-    const T v = place > 0 ? row[0] * reflector.tail_scale : T(place == 0);
-    if (reflectors && place >= 0 && place < length)
-      reflectors[packed_reflector_start(n, k) + place] = place == 0 ? reflector.tau : v;
+    const int length = n - k - 1;
+    T head = 0;
+    R tail_squares = 0;
+    for_each_row([&](int r, int i) {
+      if (r == 0 || i == k + 1) head = rows[r][0];
+      if (i > k + 1) tail_squares += abs2(rows[r][0]);
+    });
+    const Reflector<T> reflector = make_reflector(team.broadcast(head, k + 1), team.sum(tail_squares));
 
-    // Finished lanes wrap round to the end, where their zeros pad the vectors.
-    const int slot = place & (team.size - 1);
+    // Finished rows wrap round to the end, where their zeros pad the vectors.
+    const auto slot = [&](int i) { return (i - k - 1) & (kSlots - 1); };
+    T v[Rows], w[Rows] = {};
     team.sync();
-    scratch[slot] = v;
+    for_each_row([&](int r, int i) {
+      if (i == k) results[r] = {real(rows[r][0]), reflector.beta};
+      scratch[slot(i)] = v[r] = i > k + 1 ? rows[r][0] * reflector.tail_scale : T(i == k + 1);
+      if (reflectors && i > k && i < n)
+        reflectors[packed_reflector_start(n, k) + i - k - 1] = i == k + 1 ? reflector.tau : v[r];
+    });
     team.sync();
-    T product = 0;
 #pragma unroll
     for (int j = 0; j < Capacity; j += 4) {
       if (j >= length) break;
       const Four<T> four = all_v[j / 4];
 #pragma unroll
-      for (int i = 0; i < 4 && j + i + 1 < Capacity; ++i)
-        product = multiply_add(row[j + i + 1], four.entries[i], product);
+      for (int c = 0; c < 4 && j + c + 1 < Capacity; ++c)
+        for_each_row([&](int r, int) { w[r] = multiply_add(rows[r][j + c + 1], four.entries[c], w[r]); });
     }
-    const R correction = R(-0.5) * abs2(reflector.tau) * team.sum(real(conj(v) * product));
-    const T w = place >= 0 ? multiply_add(correction, v, reflector.tau * product) : T(0);
-    scratch[team.size + slot] = w;
+    R overlap = 0;
+    for_each_row([&](int r, int) { overlap += real(conj(v[r]) * w[r]); });
+    const R correction = R(-0.5) * abs2(reflector.tau) * team.sum(overlap);
+    for_each_row([&](int r, int i) {
+      scratch[kSlots + slot(i)] = w[r] = i > k ? multiply_add(correction, v[r], reflector.tau * w[r]) : T(0);
+    });
     team.sync();
 #pragma unroll
     for (int j = 0; j < Capacity; j += 4) {
       if (j >= length) break;
       const Four<T> four_v = all_v[j / 4], four_w = all_w[j / 4];
 #pragma unroll
-      for (int i = 0; i < 4 && j + i + 1 < Capacity; ++i)
-        row[j + i] = multiply_add(-v, conj(four_w.entries[i]),
-                                  multiply_add(-w, conj(four_v.entries[i]), row[j + i + 1]));
+      for (int c = 0; c < 4 && j + c + 1 < Capacity; ++c)
+        for_each_row([&](int r, int) {
+          rows[r][j + c] = multiply_add(-v[r], conj(four_w.entries[c]),
+                                        multiply_add(-w[r], conj(four_v.entries[c]), rows[r][j + c + 1]));
+        });
     }
   }
-  if (team.rank == n - 1) result.diagonal = real(row[0]);
-  return result;
+  for_each_row([&](int r, int i) {
+    if (i == n - 1) results[r].diagonal = real(rows[r][0]);
+  });
 }
