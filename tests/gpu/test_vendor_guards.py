@@ -97,6 +97,26 @@ def test_a_repeated_solve_gets_a_matrix_of_full_rank(dtype):
     assert ranks == [0, N]
 
 
+def test_values_alone_are_kept_from_squares_that_underflow(dtype, rng):
+    tiny, eps = np.finfo(dtype).tiny, np.finfo(dtype).eps
+    a = matrices.hermitian_families(rng, N, dtype)["nearly_diagonal"]
+    (seen,) = inputs_to_library(xlinalg.eigvalsh, a)
+    assert (np.abs(np.tril(seen, -1)[:, :-1]).max(axis=0) ** 2 > tiny / eps).mean() > 0.9
+    assert np.abs(seen - a).max() < 2 * eps**2
+
+
+@pytest.mark.parametrize("n", [3, 5, 26, N])
+def test_values_beside_tiny_columns(dtype, n, rng):
+    """Columns that are tiny from the start, or that become so while a block of ones is reduced."""
+    x = matrices.hermitian_part(matrices.gaussian(rng, (n, n), dtype))
+    sizes = np.sqrt(np.finfo(dtype).tiny) * 4.0 ** np.arange(-6, 6)
+    ones_among_identity = [np.where(np.outer(k, k), 1, np.eye(n)) for k in rng.random((8, n)) < 0.8]
+    a = np.stack([*(np.eye(n) + size * x for size in sizes), *ones_among_identity]).astype(dtype)
+    target = hipsolver.vendor_target()
+    accuracy.assert_eigvalsh(a, target.call(xlinalg.eigvalsh, a, route="vendor_hermitian"))
+    accuracy.assert_eigh(a, *target.call(xlinalg.eigh, a, route="vendor_hermitian"))
+
+
 def test_sound_results_are_not_solved_again(dtype, rng):
     a = np.stack(list(matrices.hermitian_families(rng, N, dtype).values()))
     with watched() as events:

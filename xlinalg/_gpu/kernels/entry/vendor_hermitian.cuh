@@ -14,14 +14,17 @@ XL_KERNEL(THREADS) measure(XL_ATTEMPT, const Scalar* a, int lower, Peak* peaks) 
   });
 }
 
-// A seed other than zero moves each entry by up to a rounding error of the largest one. The matrix
-// then has full numerical rank, so nothing in its reduction to tridiagonal form comes near underflow.
-XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peaks, int seed, Scalar* work) {
+// cuSOLVER's reflectors are not unitary where a column's squares underflow, and noise keeps them
+// from it. With `noise` 1 each entry moves by up to eps times the largest, which gives the matrix
+// full numerical rank. With 2 it moves by eps^2 times that, which only lifts zeros and tiny entries.
+XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peaks, int noise, int seed,
+                        Scalar* work) {
+  const Real amplitude = noise == 1 ? Limits<Real>::eps : abs2(Limits<Real>::eps);
   for_each_line(chosen, count, n, [&](Line line) {
     const int j = line.index;
     XL_SHARE_OUT(i, Warp(), 0, n) {
       Scalar entry = peaks[line.slot].scale(hermitian_entry(row_major(a, line.matrix, n), lower, i, j));
-      if (seed) entry += Limits<Real>::eps * random_real(seed, larger(i, j) * n + smaller(i, j));
+      if (noise) entry += amplitude * random_real(seed, larger(i, j) * n + smaller(i, j));
       column_major(work, line.slot, n)(i, j) = entry;
     }
   });
