@@ -193,6 +193,18 @@ def test_checkpointing(library, rng, loss):
     assert_close(torch.autograd.grad(saved, x), torch.autograd.grad(loss(x), x))
 
 
+def test_second_derivative_of_funmh_for_its_parameters_and_at_a_repeated_eigenvalue(library, rng):
+    x = library.put(rng.standard_normal((3, 3)) / 2).requires_grad_()
+    rate = library.put(0.7).requires_grad_()
+    assert torch.autograd.gradgradcheck(
+        lambda x, rate: xlinalg.funmh(x + x.mT, lambda w: (rate * w).exp()),
+        (x, rate),
+        fast_mode=True,
+    )
+    hessian = torch.autograd.functional.hessian(through_funmh, library.put(np.eye(2)))
+    assert hessian.isnan().all()
+
+
 def test_funmh_may_be_changed_in_place(library):
     a = library.put(np.eye(2)[None]).requires_grad_()
     xlinalg.funmh(a, torch.log).mul_(3).sum().backward()

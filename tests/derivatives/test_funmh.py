@@ -138,6 +138,15 @@ def test_parameters_of_a_complex_function_get_gradients_too(framework, rng, kind
     assert_derivatives(framework, rng, loss, a, np.array([[0.7]]), hermitian=True)
 
 
+@pytest.mark.parametrize("kind", [float, complex])
+@slow_in_jax
+def test_gradient_of_a_complex_function(framework, rng, kind):
+    def loss(a):
+        return losses.weighted_sum(xlinalg.funmh(a, lambda w: losses.namespace(w).exp(1j * w)))
+
+    assert_derivatives(framework, rng, loss, with_spectrum(rng, [1, 1, 3], kind), hermitian=True)
+
+
 def test_parameters_alone_get_gradients(framework, rng):
     a = with_spectrum(rng, [1, 1, 3], float)
 

@@ -40,7 +40,8 @@ def test_product(kernels, rng, dtype, order):
     assert (found[35] == 7).all()
 
 
-def test_function_gradient_follows_the_formula(kernels, rng, dtype, order):
+@pytest.mark.parametrize("whole", [False, True])
+def test_function_gradient_follows_the_formula(kernels, rng, dtype, order, whole):
     eps, real = np.finfo(dtype).eps, np.finfo(dtype).dtype
     gaps = [0, *np.geomspace(eps, 0.5, 34)]
     w = np.array([np.resize([1e-3, 1e-3 + gap, 2, 2 + gap, -1], order) for gap in gaps], real)
@@ -48,13 +49,18 @@ def test_function_gradient_follows_the_formula(kernels, rng, dtype, order):
     g, mapped, slopes = gaussian(rng, v.shape, dtype), np.exp(w) - 1, np.exp(w)
     given = [kernels.put(x) for x in (v, g, w, mapped, slopes, np.zeros_like(g), np.zeros_like(w))]
     pair = algebra.Pair(factor(given[0]), factor(given[1]), dtype, 35, order)
-    arguments = *map(address, given[2:5]), matrix_function.ROUNDING, *map(address, given[5:])
-    algebra.function_gradient(kernels.device, pair, *arguments)
+    addresses = *map(address, given[2:6]), 0 if whole else address(given[6])
+    algebra.function_gradient(kernels.device, pair, matrix_function.ROUNDING, *addresses)
 
     in_numpy = Algebra(np, np.matmul, None, lambda x: False, None, None, None)
-    expected = matrix_function.vjp(in_numpy, matrix_function.Spectrum(w, v, mapped, slopes), g)
+    spectrum = matrix_function.Spectrum(w, v, mapped, slopes)
+    expected = matrix_function.vjp(in_numpy, spectrum, g, whole=whole)
     for found, reference in zip(given[5:], expected, strict=True):
-        misses = np.abs(kernels.get(found) - reference).reshape(35, -1).max(axis=1)
+        misses = (
+            np.abs(kernels.get(found) - (0 if reference is None else reference))
+            .reshape(35, -1)
+            .max(axis=1)
+        )
         assert np.median(misses) < 100 * eps
         # Where the rule is in doubt, a fused operation may tip it the other way.
         assert misses.max() < 20 * eps ** (2 / 3)
@@ -66,10 +72,11 @@ def test_long_stacks_get_the_derivatives_of_short_ones(in_torch, rng, dtype, n):
     a = losses.with_spectrum(rng, np.arange(1.0, n + 1), dtype, batch=(2, 150))
     weights = in_torch.put(gaussian(rng, (n, n), dtype))
 
+    rate = weights.real.new_tensor(-0.1).requires_grad_()
+
     def loss(a):
-        results = [
-            xlinalg.funmh(a, func) for func in (torch.log, lambda w: torch.exp(1j * w).conj())
-        ]
+        funcs = torch.log, lambda w: torch.exp(rate * w), lambda w: torch.exp(1j * w).conj()
+        results = [xlinalg.funmh(a, func) for func in funcs]
         for w, v in (xlinalg.eigh(a), xlinalg.eig(a)):
             results.append((v * w.sin()[..., None, :]) @ v.mH)
         return (sum(results) * weights).real.sum()

@@ -44,19 +44,26 @@ def jvp(algebra: Algebra, spectrum: Spectrum, da: Array | None, dmapped: Array |
     return algebra.out_of_basis(v, algebra.with_diagonal(dmapped, change))
 
 
-def vjp(algebra: Algebra, spectrum: Spectrum, cotangent: Array) -> tuple[Array, Array]:
-    """The cotangents of A and of f(w). kernels/entry/function_gradient.cuh follows this."""
-    v = spectrum.v
+def vjp(
+    algebra: Algebra, spectrum: Spectrum, cotangent: Array, *, whole: bool = False
+) -> tuple[Array, Array | None]:
+    """The cotangents of A and of f(w), or the `whole` of both as that of A.
+
+    kernels/entry/function_gradient.cuh follows this.
+    """
+    xp, v = algebra.xp, spectrum.v
     if v.shape[-1] == 0:
-        return algebra.xp.zeros_like(v), algebra.xp.zeros_like(spectrum.mapped)
-    for_change = algebra.into_basis(v, cotangent)
-    for_mapped = _first_order_only(algebra, spectrum.w, algebra.diagonal(for_change))
-    for_change = for_change * algebra.conj(divided_differences(algebra, spectrum))
-    for_change = algebra.xp.where(algebra.on_diagonal(v), 0, for_change)
+        return xp.zeros_like(v), None if whole else xp.zeros_like(spectrum.mapped)
+    for_change = _first_order_only(algebra, spectrum.w, algebra.into_basis(v, cotangent))
+    for_mapped, quotients = None, divided_differences(algebra, spectrum)
+    if not whole:
+        for_mapped = algebra.diagonal(for_change)
+        if not algebra.is_complex(spectrum.mapped):
+            for_mapped = algebra.real(for_mapped)
+        quotients = xp.where(algebra.on_diagonal(v), 0, quotients)
+    for_change = for_change * algebra.conj(quotients)
     if not algebra.is_complex(v):
         for_change = algebra.real(for_change)
-    if not algebra.is_complex(spectrum.mapped):
-        for_mapped = algebra.real(for_mapped)
     return algebra.out_of_basis(v, algebra.hermitian_part(for_change)), for_mapped
 
 

@@ -38,7 +38,7 @@ def product(device: Gpu, pair: Pair, result: int) -> None:
 
 
 def function_gradient(device: Gpu, pair: Pair, *arguments: int) -> None:
-    """The pair is the eigenvectors and the cotangent. `arguments` are the kernel's from `w` on."""
+    """The pair is the eigenvectors and the cotangent. `arguments` are the kernel's after `n`."""
     _launch(device, "function_gradient", pair, 3, 4, *arguments)
 
 

@@ -14,8 +14,7 @@ import torch
 from array_api_compat import torch as xp
 
 from xlinalg._adapters.eager import for_transfer
-from xlinalg._adapters.torch import autograd, direct
-from xlinalg._adapters.torch.watchers import is_tracked
+from xlinalg._adapters.torch import autograd, direct, function
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
 
@@ -42,10 +41,8 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
     if torch.compiler.is_dynamo_compiling():
         from xlinalg._adapters.torch import compiled
 
-        return compiled.recompose(a, w, v, mapped, autograd.slopes_by_transform(func, w))
-    if not is_tracked(w):
-        return autograd.recompose(a, w, v, mapped, None)
-    return autograd.recompose(a, w, v, mapped, autograd.slopes(func, w, mapped))
+        return compiled.recompose(a, w, v, mapped, function.slopes_by_transform(func, w))
+    return function.recompose(a, w, v, mapped, func)
 
 
 def _as_operands(a: Any, b: Any) -> tuple[Any, Any]:

@@ -38,15 +38,17 @@ def _matmul(x: Any, y: Any) -> Array:
     return x @ y
 
 
-def function_vjp(spectrum: matrix_function.Spectrum, cotangent: Any) -> tuple[Array, Array]:
+def function_vjp(
+    spectrum: matrix_function.Spectrum, cotangent: Any, *, whole: bool = False
+) -> tuple[Array, Array | None]:
     """As `matrix_function.vjp`, whose many operations outlast a solve of small matrices."""
     w, v, mapped, slopes = spectrum
     if mapped.is_complex() or not _suits_kernels(v, cotangent, w, mapped, slopes):
-        return matrix_function.vjp(ALGEBRA, spectrum, cotangent)
+        return matrix_function.vjp(ALGEBRA, spectrum, cotangent, whole=whole)
     samples = [x.contiguous() for x in (w, mapped, slopes)]
-    results = v.new_empty(v.shape), w.new_empty(w.shape)
-    inputs, outputs = ([x.data_ptr() for x in tensors] for tensors in (samples, results))
-    _launch(kernels.function_gradient, v, cotangent, *inputs, matrix_function.ROUNDING, *outputs)
+    results = v.new_empty(v.shape), None if whole else w.new_empty(w.shape)
+    addresses = [0 if x is None else x.data_ptr() for x in (*samples, *results)]
+    _launch(kernels.function_gradient, v, cotangent, matrix_function.ROUNDING, *addresses)
     return results
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from xlinalg._adapters.torch import autograd
+from xlinalg._adapters.torch import autograd, function
 from xlinalg._problem import Array, Problem
 
 
@@ -18,7 +18,7 @@ def solve(a: Any, b: Any, *fields: Any) -> tuple[Array, ...]:
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
-    return autograd.recompose(a, w, v, mapped, slopes)
+    return function.recompose_with_slopes(a, w, v, mapped, slopes)
 
 
 def _constant(field: Any) -> Any:

@@ -2,8 +2,9 @@
 //
 // This is `vjp` of _derivatives/matrix_function.py, which explains the rule, in one pass over
 // memory. V and the cotangent G have any strides. `w`, `mapped` = f(w), `slopes` = f'(w) and the
-// results are contiguous. `rounding` is the units of it that f is allowed. Shared memory: three
-// buffers of algebra/tiles.cuh, then MATRICES * CAPACITY samples of four reals.
+// results are contiguous. f is allowed `rounding` units of rounding. If `for_mapped` is null, its
+// part goes to `for_a` too. Shared memory: three buffers of algebra/tiles.cuh, then
+// MATRICES * CAPACITY samples of four reals.
 #include "algebra/tiles.cuh"
 
 struct Sample {
@@ -28,7 +29,7 @@ struct HermitianPart {
 XL_KERNEL(kThreads) function_gradient(
     const Scalar* v, long long v_matrix, long long v_row, long long v_column, int v_conjugated,
     const Scalar* g, long long g_matrix, long long g_row, long long g_column, int g_conjugated,
-    long long batch, int n, const Real* w, const Real* mapped, const Real* slopes, int rounding,
+    long long batch, int n, int rounding, const Real* w, const Real* mapped, const Real* slopes,
     Scalar* for_a, Real* for_mapped) {
   Scalar* const buffers = shared_memory<Scalar>();
   stage({v, v_matrix, v_row, v_column, v_conjugated}, batch, n, buffers);
@@ -50,8 +51,9 @@ XL_KERNEL(kThreads) function_gradient(
   multiply_into(halfway, change, basis, n);
   __syncthreads();
   multiply(Adjoint{basis}, halfway, n, [&](int i, int j, Scalar entry) {
-    if (i == j) for_mapped[index * n + i] = real(entry);
-    change(i, j) = i == j ? Real(0) : entry * divided_difference(samples[i], samples[j], largest_noise);
+    const bool apart = for_mapped && i == j;
+    if (apart) for_mapped[index * n + i] = real(entry);
+    change(i, j) = entry * (apart ? 0 : divided_difference(samples[i], samples[j], largest_noise));
   });
   __syncthreads();
   multiply_into(halfway, basis, HermitianPart{change}, n);
