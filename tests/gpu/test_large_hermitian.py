@@ -13,7 +13,7 @@ ROUTE = "large_hermitian"
 H100 = emulator.HOPPER._replace(processors=132)
 MI300 = emulator.CDNA._replace(processors=304)
 # On this device a matrix of order OVERFLOWING already needs every stage.
-CRAMPED = emulator.HOPPER._replace(shared_bytes=48 * 1024, processors=6)
+CRAMPED = emulator.HOPPER._replace(shared_bytes=50 * 1024, processors=6)
 OVERFLOWING = 170
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 
 from xlinalg._gpu.device import DeviceFacts, Gpu
-from xlinalg._gpu.large_hermitian import back_transform, reduction, tridiagonal
+from xlinalg._gpu.large_hermitian import back_transform, reduce_crews, reduce_registers, tridiagonal
+from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import Program, Schedule
 from xlinalg._problem import Stack, Task
 
@@ -17,7 +18,10 @@ def supports(device: Gpu, task: Task) -> str | None:
 
 
 def prefers(device: Gpu, task: Task) -> bool:
-    return True
+    # On an H100 no shape was found at which cuSOLVER is faster. On ROCm a matrix gets only one
+    # processor, so a few large ones would leave the device idle.
+    facts = device.facts
+    return facts.platform == "cuda" or task.n <= 256 or 8 * task.batch >= facts.processors
 
 
 def workspace(device: Gpu, task: Task) -> int:
@@ -36,7 +40,11 @@ def _program(device: Gpu, task: Task) -> Program:
 @functools.lru_cache(maxsize=256)
 def _schedule(facts: DeviceFacts, task: Task) -> Schedule:
     schedule = Schedule(facts, task)
-    reduced = reduction.reduce(schedule)
+    reduced, order = Reduced.reserve(schedule), task.n
+    if order > reduce_registers.capacity(schedule):
+        with schedule.stage():
+            order = reduce_crews.reduce(schedule, reduced)
+    reduce_registers.reduce(schedule, reduced, order)
     if task.problem.right:
         with schedule.stage():
             tridiagonal.divide_and_conquer(schedule, reduced)

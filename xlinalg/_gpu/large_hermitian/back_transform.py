@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import struct
-from typing import NamedTuple
 
 from xlinalg._gpu.device import blocks_for
 from xlinalg._gpu.large_hermitian.launching import (
@@ -14,7 +12,7 @@ from xlinalg._gpu.large_hermitian.launching import (
     product_shape,
     round_up,
 )
-from xlinalg._gpu.large_hermitian.reduction import Reduced
+from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
     NULL,
     VALUES,
@@ -36,27 +34,17 @@ _COMPENSATED_SHAPES = {
 }
 
 
-class Tuning(NamedTuple):
-    column_order: int = 0
-    """Vectors up to this size stay in registers. Longer ones take matrix products."""
-    lane_packs: int = 24
-    """Sixteen-byte packs of vectors that a lane holds."""
-    shape: tuple[int, int] | None = None
-    width: int = 0
-    """Reflectors in a block."""
-    split_tiles: int = 2
-    threads: int = 128
-
-
-TUNING = Tuning()
+# Vectors up to these orders stay in registers, a reflector at a time. Longer ones take matrix
+# products, which pay sooner where the matrix unit does them.
 _COLUMN_ORDERS = {"f": 385, "d": 193, "F": 385, "D": 161}
+_LANE_PACKS = 8
 
 
 def apply(schedule: Schedule, reduced: Reduced) -> None:
     task = schedule.task
     few = task.batch * task.count <= 4 * schedule.facts.processors
-    limit = 1 + 4096 // task.dtype.itemsize if few else _COLUMN_ORDERS[task.dtype.char]
-    if task.n <= (TUNING.column_order or limit):
+    most = 1 + 32 * _LANE_PACKS * PACK_BYTES // task.dtype.itemsize
+    if task.n <= (most if few else _COLUMN_ORDERS[task.dtype.char]):
         _reflect_columns(schedule, reduced)
     else:
         _reflect_blocks(schedule, reduced)
@@ -69,51 +57,24 @@ def _interval(task: Task) -> tuple[Argument, ...]:
     return VALUES, *struct.unpack("2q", struct.pack("2d", *task.problem.interval))
 
 
-class _Columns(NamedTuple):
-    """A team of lanes holds `columns` vectors, each lane `packs` packs of each."""
-
-    team: int
-    columns: int
-    packs: int
-
-
-def _column_shape(schedule: Schedule) -> _Columns:
-    """The shape that issues the fewest instructions on the busiest scheduler."""
-    task, facts = schedule.task, schedule.facts
-    pack, words = PACK_BYTES // task.dtype.itemsize, task.dtype.itemsize // 4
-    product_cost = (4 if task.dtype.kind == "c" else 1) * task.real_dtype.itemsize // 4
-    # Orders share a compiled kernel eight at a time.
-    column_packs = round_up(task.n - 1, 8) // pack
-
-    def cost(shape: _Columns) -> float:
-        warps = task.batch * blocks_for(task.count, facts.lanes // shape.team * shape.columns)
-        mean_packs = (shape.packs + 1) / 2
-        products = shape.columns * (2 * mean_packs * pack + 1) * product_cost
-        shuffles = shape.columns * (shape.team.bit_length() - 1) * words
-        issued = products + mean_packs + 2 * shuffles + 8
-        # Four schedulers share the path to shared memory.
-        busy = max(issued, 4 * (2 * mean_packs + shuffles)) + issued / 4
-        return busy * max(2, warps / (4 * facts.processors))
-
-    shapes = [
-        _Columns(team, columns, blocks_for(column_packs, team))
-        for team, columns in itertools.product((2, 4, 8, 16, 32), range(1, 7))
-    ]
-    if TUNING.shape:
-        return _Columns(*TUNING.shape, blocks_for(column_packs, TUNING.shape[0]))
-    fitting = (shape for shape in shapes if shape.packs * (shape.columns + 1) <= TUNING.lane_packs)
-    return min(fitting, key=cost)
-
-
 def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     task, lanes, itemsize = schedule.task, schedule.facts.lanes, schedule.task.dtype.itemsize
-    team, columns, packs = _column_shape(schedule)
+    # Orders share a compiled kernel eight at a time.
+    column_packs = round_up(task.n - 1, 8) * itemsize // PACK_BYTES
+    team = max(4, power_of_two_above(blocks_for(column_packs, _LANE_PACKS)))
+    # A team's columns share each load of a reflector, as far as the device stays full.
+    spare = task.batch * task.count * team // (256 * schedule.facts.processors)
+    team = team if spare else max(team, 8)
+    packs = blocks_for(column_packs, team)
+    # In complex128 two columns measured faster than four.
+    choices = [c for c in range(1, min(5, spare) + 1) if c != 4 or itemsize < 16] or [1]
+    columns = min(choices, key=lambda c: blocks_for(task.count, lanes // team * c) * (c + 0.6))
     reflector_bytes = team * packs * PACK_BYTES
     staged = min(
         team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // power_of_two_above(reflector_bytes)
     )
     warps = blocks_for(task.count, lanes // team * columns)
-    block_warps = blocks_for(warps, blocks_for(warps * lanes, TUNING.threads))
+    block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))
     defines = {"TEAM": team, "PACKS": packs, "COLUMNS": columns, "STAGED": staged}
     schedule.launch(
         Module("reflect_columns", task.dtype, defines),
@@ -161,12 +122,15 @@ def _prepare_blocks(schedule: Schedule, reduced: Reduced, width: int) -> Address
     return projectors
 
 
+def _block_width(task: Task) -> int:
+    """Wider blocks pass over the vectors less often, and cost more to prepare."""
+    return 64 if task.n <= 384 else 256 if task.n > 1536 and task.dtype.kind == "f" else 128
+
+
 def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
     task, facts = schedule.task, schedule.facts
     n, batch, count = task.n, task.batch, task.count
-    width = TUNING.width or (
-        64 if n <= 384 else 256 if n > 1536 and task.dtype.kind == "f" else 128
-    )
+    width = _block_width(task)
     projectors = _prepare_blocks(schedule, reduced, width)
 
     def multiply(entry: str, size: tuple[int, int, int], *arguments: Argument) -> Module:
@@ -176,7 +140,7 @@ def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
         return module
 
     tiles = batch * blocks_for(width, 64) * blocks_for(count, 64)
-    most_splits = max(1, min(TUNING.split_tiles * facts.processors // tiles, 16, n // width))
+    most_splits = max(1, min(2 * facts.processors // tiles, 16, n // width))
     shadows = schedule.reserve(most_splits * batch * width * count * task.dtype.itemsize)
     for block in range(blocks_for(n, width)):
         rows = min(n, (block + 1) * width) - 1

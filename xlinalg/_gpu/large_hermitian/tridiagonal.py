@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xlinalg._gpu.device import blocks_for
 from xlinalg._gpu.large_hermitian.launching import product_shape, round_up
-from xlinalg._gpu.large_hermitian.reduction import Reduced
+from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
     NULL,
     STATUS,
@@ -18,23 +18,13 @@ from xlinalg._gpu.large_hermitian.schedule import (
 )
 
 _BISECTION_THREADS = 128
+_PIECE_ORDER = 64
 _PIECE_THREADS = 256
+# The threads that a processor should hold, by the size of a real. More would spill registers.
+_PIECE_RESIDENTS = {4: 512, 8: 384}
 _MERGE_THREADS = 512
+_MERGE_BLOCKS = 2
 _FACTOR_ROWS = 8
-
-
-class Tuning(NamedTuple):
-    piece: int = 64
-    piece_team: int = 0
-    piece_threads: int = 256
-    piece_blocks: int = 0
-    merge_lanes: int = 2048
-    """Lanes share a root until a processor has this many."""
-    merge_blocks: int = 2
-    bisection_lanes: int = 1024
-
-
-TUNING = Tuning()
 
 
 def _team(schedule: Schedule, eigenvalues: int, lanes_wanted: int, most: int = 16) -> int:
@@ -46,7 +36,7 @@ def _team(schedule: Schedule, eigenvalues: int, lanes_wanted: int, most: int = 1
 def bisect(schedule: Schedule, reduced: Reduced) -> None:
     task, threads = schedule.task, _BISECTION_THREADS
     n, batch = task.n, task.batch
-    team = _team(schedule, batch * task.count, TUNING.bisection_lanes)
+    team = _team(schedule, batch * task.count, 1024)
     module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team})
     rows = schedule.reserve(batch * (1 + round_up(n, 8)) * 2 * task.real_dtype.itemsize)
     schedule.launch(
@@ -82,7 +72,7 @@ def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
     task = schedule.task
     n, entries, real = task.n, task.batch * task.n, task.real_dtype.itemsize
     results = _Vectors(VECTORS, task.count, task.dtype.itemsize // real)
-    depth = (blocks_for(n, TUNING.piece) - 1).bit_length()
+    depth = (blocks_for(n, _PIECE_ORDER) - 1).bit_length()
     if depth == 0:
         _solve_pieces(schedule, reduced, 0, VALUES, results, NULL, 0)
         return
@@ -104,7 +94,7 @@ def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
         team, crew, threads = shapes[level]
         defines = {
             "THREADS": _MERGE_THREADS,
-            "BLOCKS": TUNING.merge_blocks,
+            "BLOCKS": _MERGE_BLOCKS,
             "TEAM": team,
             "FACTOR_ROWS": _FACTOR_ROWS,
         }
@@ -149,9 +139,9 @@ def _merge_shape(schedule: Schedule, level: int) -> _MergeShape:
     task = schedule.task
     size, most = (
         blocks_for(task.n, 1 << level),
-        schedule.largest_crew(task.batch << level, TUNING.merge_blocks),
+        schedule.largest_crew(task.batch << level, _MERGE_BLOCKS),
     )
-    team = _team(schedule, task.batch * task.n, TUNING.merge_lanes, most * _MERGE_THREADS // size)
+    team = _team(schedule, task.batch * task.n, 2048, most * _MERGE_THREADS // size)
     crew = min(most, blocks_for(size * team, _MERGE_THREADS // 2))
     lanes = blocks_for(size * team, crew)
     threads = round_up(blocks_for(lanes, blocks_for(lanes, _MERGE_THREADS)), schedule.facts.lanes)
@@ -169,7 +159,7 @@ def _solve_pieces(
 ) -> None:
     task, facts = schedule.task, schedule.facts
     size, pieces = blocks_for(task.n, 1 << level), task.batch << level
-    team = TUNING.piece_team or _team(schedule, task.batch * task.n, 512, _PIECE_THREADS // size)
+    team = _team(schedule, task.batch * task.n, 512, _PIECE_THREADS // size)
 
     def threads(group: int) -> int:
         return round_up(group * size * team, facts.lanes)
@@ -180,20 +170,16 @@ def _solve_pieces(
         return _merge_bytes(schedule, group * size) + vector_bytes
 
     # Pieces share a block where that leaves fewer lanes idle.
-    most = min(TUNING.piece_threads // (size * team), pieces // (2 * facts.processors))
+    residents = _PIECE_RESIDENTS[task.real_dtype.itemsize]
+    most = min(residents // (2 * size * team), pieces // (2 * facts.processors))
     groups = [group for group in range(2, most + 1) if shared_bytes(group) <= facts.shared_bytes]
-    group = min(
-        (1, *groups),
-        key=lambda group: (
-            (threads(group) + 8) / group if threads(group) > group * size * team else size * team
-        ),
-    )
+    group = min((1, *groups), key=lambda group: threads(group) / group)
     half = round_up(size, 64) // 2
-    registers = half * task.real_dtype.itemsize // 4 + 48
     defines = {
+        "THREADS": threads(group),
+        "BLOCKS": residents // threads(group),
         "TEAM": team,
         "HALF": half,
-        "BLOCKS": TUNING.piece_blocks or max(1, 256 // registers),
     }
     schedule.launch(
         Module("solve_pieces", task.real_dtype, defines),

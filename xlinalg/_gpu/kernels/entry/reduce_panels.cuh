@@ -219,7 +219,7 @@ struct Panel {
   }
 };
 
-XL_KERNEL(THREADS, BLOCKS)
+XL_KERNEL(THREADS, 1)
 reduce_panels(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares, int crew_size,
               unsigned* barriers, int width, int cached, Scalar* scratch, long long scratch_stride) {
   Crew crew(crew_size, barriers);

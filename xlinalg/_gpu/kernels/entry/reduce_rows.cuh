@@ -1,14 +1,13 @@
 // Reduction to tridiagonal form with the matrix held in a crew's shared memory (xHETD2).
 //
 // In:  see reduction.cuh; order <= THREADS * ENTRIES + 1.
-// Out: the steps down to a leading block of order `stop`, which is at least the crew's size.
+// Out: the steps down to a leading block of order `stop`.
 // Who: a crew per matrix. Its blocks hold whole rows, dealt in turn, so a step costs one pass over
-//      shared memory (the last step's update fused with this step's product) and one boxes.
+//      shared memory (the last step's update fused with this step's product) and one crew barrier.
 //      ROW_LANES lanes share a row and take ROWS_AT_ONCE rows at a time.
-// Scratch: `Header`, three vectors and the rows in shared memory; 2 * order cleared RowResults of
+// Scratch: `Header`, three vectors and the rows in shared memory; 2 * order RowResults of
 //      `exchange` per crew.
 #include "large_hermitian/crew.cuh"
-#include "large_hermitian/mailbox.cuh"
 #include "large_hermitian/reduction.cuh"
 
 constexpr int kWarps = THREADS / 32, kPack = Pack<Scalar>::kSize;
@@ -17,12 +16,12 @@ struct alignas(sizeof(Scalar) == 4 ? 8 : 16) RowResult {
   Scalar product;  // the row's entry of A x
   Scalar column;   // its entry of the pivot column
 };
-using Boxes = Mailboxes<RowResult>;
 
 struct alignas(16) Header {
   Real norms[kWarps], energies[kWarps];
   RowResult at_pivot;
   Scalar alpha;
+  Elimination<Scalar> step;
 };
 static_assert(sizeof(Header) <= HEADER_BYTES, "the launcher's count is out of date");
 
@@ -45,7 +44,7 @@ struct ResidentRows {
   }
 
   // Applies the pending update to rows and columns below k, and multiplies them by x.
-  XL_INLINE void update_and_multiply(int k, const Boxes& boxes) const {
+  XL_INLINE void update_and_multiply(int k, RowResult* results) const {
     const Lanes<ROW_LANES, true> lanes;
     constexpr int kRowsPerTurn = THREADS / ROW_LANES * ROWS_AT_ONCE;
     const int warp_first = threadIdx.x / kLanes * (kLanes / ROW_LANES * ROWS_AT_ONCE);
@@ -85,7 +84,7 @@ struct ResidentRows {
 #pragma unroll
       for (int q = 0; q < ROWS_AT_ONCE; ++q) {
         const int row = index_of(first + q);
-        if (row < k) boxes.post(row, {sums[q], conj(mine[q * stride + k - 1])});
+        if (row < k) results[row] = {sums[q], conj(mine[q * stride + k - 1])};
       }
     }
   }
@@ -101,19 +100,17 @@ struct ResidentRows {
 };
 
 XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares,
-                                  int crew_size, Boxes::Word* exchange, int mode) {
-  unsigned* counters = (unsigned*)(exchange + gridDim.x / crew_size * 2 * Boxes::kWords * order);
-  Crew crew(crew_size, counters);
+                                  int crew_size, unsigned* barriers, RowResult* exchange) {
+  Crew crew(crew_size, barriers);
   const Lanes<32, true> warp;
   Reduction out(crew.problem, REDUCTION_ARGUMENTS);
   out.adopt_survey(peaks + crew.problem * shares, shares, crew.thread() == 0);
-  Boxes::Word* const words = exchange + crew.problem * 2 * Boxes::kWords * order;
   Header& header = *shared_memory<Header>();
 
   const int size = order - 1;  // the last column starts as x, and needs no row
   const ResidentRows on_chip{crew, round_up(size, kPack)};
   on_chip.load(out, size);
-  // Every block finishes every row, so that no second exchange is needed.
+  // Every block finishes every row, so that no second barrier is needed.
   Scalar next_column[ENTRIES];
 #pragma unroll
   for (int m = 0; m < ENTRIES; ++m) {
@@ -128,30 +125,20 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
 
   for (int k = size, recorder = 0; k >= stop; --k, recorder = recorder + 1 < crew.size ? recorder + 1 : 0) {
     const int pivot = k - 1;
-    const Boxes boxes(words, order, size - k, mode);
-    on_chip.update_and_multiply(k, boxes);
+    // Two buffers in turn: a block may be a step ahead of one that is still reading.
+    RowResult* const posted = exchange + (2 * crew.problem + k % 2) * order;
+    on_chip.update_and_multiply(k, posted);
+    crew.sync();
 
+    RowResult results[ENTRIES];
     Real norm2 = 0, energy = 0;
 #pragma unroll
-    for (int m = 0; m < ENTRIES; ++m)
-      if (int(threadIdx.x) + m * THREADS < pivot) norm2 += abs2(next_column[m]);
+    for (int m = 0; m < ENTRIES; ++m) {
+      const int j = threadIdx.x + m * THREADS;
+      results[m] = j < k ? posted[j] : RowResult{Real(0), Real(0)};
+      if (j < pivot) norm2 += abs2(next_column[m]);
+    }
     norm2 = warp.sum(norm2);
-    RowResult results[ENTRIES];
-    if (mode == 1) crew.sync();
-    if (mode == 0 || mode == 2 || mode == 3 || mode == 4 || mode == 6) __syncthreads();
-    if (mode == 2 || mode == 6) {
-      if (threadIdx.x == 0) {
-        unsigned* counter = counters + crew.problem * kCrewWords;
-        atomicAdd(counter, 1u);
-        while (*(volatile unsigned*)counter < unsigned(crew.size * (size - k + 1))) pause_spinning();
-      }
-      __syncthreads();
-    }
-    if (mode == 3) {
-      if (int(threadIdx.x) < crew.size) while ((boxes.get(k - 1 - threadIdx.x) ^ boxes.stamp) & 1) pause_spinning();
-      __syncthreads();
-    }
-    boxes.collect(threadIdx.x, THREADS, k, results);
 #pragma unroll
     for (int m = 0; m < ENTRIES; ++m) {
       const int j = threadIdx.x + m * THREADS;
@@ -161,11 +148,13 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
     energy = warp.sum(energy);
     if (warp.rank == 0) header.norms[threadIdx.x / 32] = norm2, header.energies[threadIdx.x / 32] = energy;
     __syncthreads();
+    if (threadIdx.x == 0)
+      header.step = Elimination<Scalar>(header.alpha, tree_sum<kWarps>(header.norms), tree_sum<kWarps>(header.energies),
+                                        header.at_pivot.product, real(header.at_pivot.column));
+    __syncthreads();
 
     if (int(threadIdx.x) < k) {
-      const Elimination<Scalar> step(header.alpha, tree_sum<kWarps>(header.norms),
-                                     tree_sum<kWarps>(header.energies), header.at_pivot.product,
-                                     real(header.at_pivot.column));
+      const Elimination<Scalar> step = header.step;
 #pragma unroll
       for (int m = 0; m < ENTRIES; ++m) {
         const int j = threadIdx.x + m * THREADS;

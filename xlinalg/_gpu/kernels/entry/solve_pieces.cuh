@@ -34,10 +34,9 @@ XL_INLINE Real solve_leaf(Real top, Real bottom, Real coupling, int i, Real* row
   return i == 0 ? top - tangent * coupling : bottom + tangent * coupling;
 }
 
-// Calls store(row, entry) for one half's `size` rows of a merged vector.
-template <class Store>
+// One half's `size` rows of a merged vector.
 XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows, const ColumnRecord& column,
-                             Store store) {
+                             RealOrComplexRows merged) {
   constexpr int kRows = 4;
   Real factors[HALF];
 #pragma unroll
@@ -68,11 +67,11 @@ XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows, cons
     }
 #pragma unroll
     for (int r = 0; r < kRows; ++r)
-      if (first_row + r * TEAM < size) store(first_row + r * TEAM, sums[r]);
+      if (first_row + r * TEAM < size) merged.store(first_row + r * TEAM, 0, sums[r]);
   }
 }
 
-XL_KERNEL(256, BLOCKS)
+XL_KERNEL(THREADS, BLOCKS)
 solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, int group, Real* values,
              Real* vectors, int parts, int first_wanted, int count, const int* exponents, Status* status,
              unsigned* words, int word_count) {
@@ -141,9 +140,10 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
       merged = RealOrComplexRows{vectors, count, parts}.from(matrix * n + piece_first, place);
     }
 #pragma unroll 1
-    for (int first = 0; first < merge.size; first += first == 0 ? upper_size : merge.size) {
-      multiply_half({halves.row(start + first), halves.stride}, first == 0 ? upper_size : merge.size - upper_size,
-                    merge.rows + first, column, [&](int row, Real entry) { merged.store(first + row, 0, entry); });
+    for (int lower = 0; lower < 2; ++lower) {
+      const int first = lower ? upper_size : 0, end = lower ? merge.size : upper_size;
+      multiply_half({halves.row(start + first), halves.stride}, end - first, merge.rows + first, column,
+                    merged.from(first, 0));
     }
   }
 }
