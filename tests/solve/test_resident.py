@@ -110,6 +110,7 @@ def test_ctrl_c_stops_between_chunks(target, small_chunks, chunks, a, monkeypatc
 )
 def test_a_graph_refuses_what_would_wait(gpu, chunks, a, options, message, monkeypatch):
     monkeypatch.setattr(gpu.device, "is_capturing", lambda: True)
+    monkeypatch.delattr(plans, "resident_plan")
     with pytest.raises(RuntimeError, match=message):
         gpu.call(xlinalg.eigh, a, **options)
     assert not chunks

@@ -51,10 +51,10 @@ def _solve_resident(
     else:
         whole_a, whole_b = operands.broadcast(xp, layout, a, b)
         must_copy = not (operands.is_ready(whole_a, task) and operands.is_ready(whole_b, task))
-    plan = plans.resident_plan(device, task, must_copy)
-    waits = plan.route.waits or task.problem.errors != "nan"
-    if waits and device is not None and device.is_capturing():
+    if device is not None and device.is_capturing():
         plan = plans.captured_plan(device, task, must_copy)
+    else:
+        plan = plans.resident_plan(device, task, must_copy)
     if task.batch == 0 or task.n == 0:
         return tuple(outputs or _allocate(device, layout)[0])
     if device is not None and not plan.route.on_gpu:

@@ -100,12 +100,13 @@ def captured_plan(device: Gpu, task: Task, must_copy: bool) -> Plan:
         raise RuntimeError(
             'a CUDA graph cannot wait to learn whether a matrix failed: pass errors="nan"'
         )
-    plan = resident_plan(device, task, must_copy, may_wait=False)
-    if plan.route.waits:
+    # Before any plan: merely asking a vendor's library for its workspace can ruin the capture.
+    route = _routes.choose(device, task, may_wait=False)
+    if route.waits:
         raise RuntimeError(
-            f"route {plan.route.name!r} waits for the GPU, so a CUDA graph cannot capture it"
+            f"route {route.name!r} waits for the GPU, so a CUDA graph cannot capture it"
         )
-    return plan
+    return resident_plan(device, task, must_copy, may_wait=False)
 
 
 def workspace(device: Device, route: Route, part: Task, must_copy: bool) -> int:
