@@ -33,12 +33,12 @@ reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scr
     const Matrix<const Scalar> entries = read_only(is_rows ? strip.transposed() : strip).from(first, 0);
     if (is_rows) stage.multiply(u, Factor<true>{entries, length, lines});
     else if (pass == 1) stage.multiply(u, Factor<false>{entries, length, lines});
-    const Factor<false> across = pass == 0 ? part(panel.v, line, true) : weights;
 #pragma unroll 1
     for (int i = first; i < n; i += kTile) {
-      const Factor<false> along = part(pass == 0 ? panel.y : panel.v, i, !is_columns);
-      subtract_product(is_rows ? strip.from(0, i) : strip.from(i, 0), is_rows ? across : along,
-                       is_rows ? along : across);
+      Factor<false> down = part(panel.v, i, !is_columns), across = weights;
+      if (pass == 0) down = part(panel.y, i), across = part(panel.v, line, true);
+      if (is_rows) exchange(down, across);
+      subtract_product(is_rows ? strip.from(0, i) : strip.from(i, 0), down, across);
     }
   }
 }

@@ -1,0 +1,158 @@
+"""The launch shapes and rare paths that the accuracy suite would not reach on the emulator."""
+
+import numpy as np
+import pytest
+import scipy.linalg
+from scipy.optimize import linear_sum_assignment
+
+import xlinalg
+from tests import emulator
+from tests.support import accuracy, matrices, targets
+from xlinalg._gpu import large_general, source
+from xlinalg._gpu.large_general import stages, tuning
+from xlinalg._problem import Problem, Task
+
+ROUTE = "large_general"
+H100 = emulator.HOPPER._replace(processors=132)
+MI300 = emulator.CDNA._replace(processors=304)
+HARD = ("gaussian", "cyclic", "companion", "frank", "grcar", "jordan", "unitary", "rank_one")
+
+
+def hard_stack(rng, n, dtype, names=HARD):
+    families = matrices.general_families(rng, n, np.dtype(dtype))
+    return np.stack([families[name] for name in names])
+
+
+def check_everything(target, a, **options):
+    w, left, right = target.call(xlinalg.eig, a, left=True, route=ROUTE, **options)
+    accuracy.assert_eig(a, w, right, **options)
+    accuracy.assert_eig(a, w, left, left=True, **options)
+    return w, left, right
+
+
+def relative_distance(values, reference):
+    distances = np.abs(values[:, None] / reference - 1)
+    return distances[linear_sum_assignment(distances)].max()
+
+
+@pytest.fixture
+def tuned_as(monkeypatch):
+    """Gives small matrices the kernels, and the helper blocks, of one matrix of a larger order."""
+    choose = tuning.choose
+
+    def tune(order):
+        def borrowed(facts, dtype, n, batch):
+            return choose(facts, dtype, order, 1)._replace(padded=choose(facts, dtype, n, 1).padded)
+
+        monkeypatch.setattr(tuning, "choose", borrowed)
+        monkeypatch.setattr(stages, "_HELPER_BYTES", 1024)
+
+    return tune
+
+
+def with_helpers(facts, reverse):
+    """An emulator whose blocks run side by side, so that helpers arrive before the work is done."""
+    target = targets.Emulator(facts, reverse=reverse)
+    load = target.device._load
+    target.device._load = lambda spec, entry, _: load(
+        spec, entry, entry in ("reduce_panel", "iterate_to_schur")
+    )
+    return target
+
+
+@pytest.mark.parametrize(
+    ("facts", "reverse", "dtype", "order"),
+    [
+        (emulator.HOPPER, False, "float32", 2000),
+        (emulator.HOPPER, True, "complex128", 500),
+        (emulator.CDNA, True, "complex128", 2000),
+    ],
+)
+def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
+    tuned_as(order)
+    a = hard_stack(rng, 70, dtype, ["gaussian"])
+    chosen = tuning.choose(facts, a.dtype, 70, 1)
+    assert min(chosen.crew, chosen.panels.panel_crew) > 1
+    helped = check_everything(with_helpers(facts, reverse), a)
+    # Here a block ends before the next starts, so that no helper ever arrives in time.
+    alone = targets.Emulator(facts).call(xlinalg.eig, a, left=True, route=ROUTE)
+    for ours, theirs in zip(helped, alone, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    accuracy.assert_eigvals(a, with_helpers(facts, reverse).call(xlinalg.eigvals, a, route=ROUTE))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_hard_matrices_with_threads_in_reverse(rng, dtype):
+    """Order 64 leaves a last group of one column after the real groups of 32 and 31."""
+    check_everything(targets.emulated(reverse=True), hard_stack(rng, 64, dtype), balance=False)
+
+
+def test_a_matrix_that_balancing_harms_is_solved_again(kernels, rng, monkeypatch):
+    a = hard_stack(rng, 40, "complex128", ["gaussian", "harmed_by_balancing", "unbalanced"])
+    w, v = kernels.call(xlinalg.eig, a, route=ROUTE)
+    assert (accuracy.residual(a, w, v) <= 20).all()
+
+    monkeypatch.setattr(stages.Stages, "check_residuals", lambda self: None)
+    w_once, v_once = kernels.call(xlinalg.eig, a, route=ROUTE)
+    assert accuracy.residual(a, w_once, v_once)[1] > 20
+    np.testing.assert_array_equal(v[::2], v_once[::2])
+
+
+def test_a_tiny_block_keeps_its_eigenvalues(kernels, rng):
+    """The squares of its entries underflow."""
+    large, small = matrices.gaussian(rng, (2, 20, 20), "float32")
+    scale = np.float32(2.0**-70)
+    w = kernels.call(xlinalg.eigvals, scipy.linalg.block_diag(large, small * scale), route=ROUTE)
+    reference = np.concatenate([np.linalg.eigvals(x) for x in (large, small * np.float64(scale))])
+    assert relative_distance(w, reference) < 1e-3
+
+
+def test_a_cluster_is_resolved(kernels, rng):
+    x = matrices.gaussian(rng, (40, 40), "complex128")
+    w = kernels.call(xlinalg.eigvals, np.eye(40) + 1e-8 * x, route=ROUTE)
+    assert relative_distance((w - 1) * 1e8, np.linalg.eigvals(x)) < 1e-4
+
+
+def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
+    """No such matrix is known, so the cap is lowered under what a cyclic one needs."""
+    text = source.ModuleSpec.source
+    monkeypatch.setattr(
+        source.ModuleSpec, "source", lambda s: text(s).replace("kMostStalls = 300", "kMostStalls = 1")
+    )
+    monkeypatch.setattr(emulator.build, "module", emulator.build.module.__wrapped__)
+    target, a = targets.Emulator(), hard_stack(rng, 33, "float32", ["jordan", "cyclic", "nilpotent"])
+    w, v = target.call(xlinalg.eig, a, errors="nan", route=ROUTE)
+    assert target.device.waits == 0
+    assert np.isnan(w[1]).all()
+    assert np.isnan(v[1]).all()
+    accuracy.assert_eig(a[::2], w[::2], v[::2])
+    with pytest.raises(xlinalg.LinAlgError, match="converge"):
+        target.call(xlinalg.eig, a, route=ROUTE)
+
+
+@pytest.mark.parametrize("facts", [H100, MI300], ids=["H100", "MI300"])
+def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
+    device = emulator.EmulatedGpu(facts)
+    for n in (*range(33, 300), 512, 769, 4097):
+        for batch in (1, 64, 5000):
+            task = Task(Problem(hermitian=False, right=True, left=True), dtype, n, batch)
+            assert large_general.workspace(device, task) <= 4 * batch * task.matrix_bytes, task
+            chain = tuning.choose(facts, dtype, n, batch).chain
+            assert chain.shared_bytes(dtype) <= facts.shared_bytes, task
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n", [96, 97, 192, 193, 768, 769])
+def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
+    names = (*HARD, "hidden_nilpotent", "graded")
+    check_everything(kernels, hard_stack(rng, n, dtype, names), balance=False)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("batch", "n"), [(3000, 64), (600, 100), (300, 200), (40, 300), (2, 800)])
+def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
+    a = matrices.gaussian(rng, (batch, n, n), dtype)
+    (w, v), (w_again, v_again) = (kernels.call(xlinalg.eig, a, route=ROUTE) for _ in range(2))
+    np.testing.assert_array_equal(w, w_again)
+    np.testing.assert_array_equal(v, v_again)
+    assert (accuracy.residual(a, w, v) <= 20).all()
