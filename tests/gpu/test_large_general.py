@@ -42,7 +42,8 @@ def tuned_as(monkeypatch):
 
     def tune(order):
         def borrowed(facts, dtype, n, batch):
-            return choose(facts, dtype, order, 1)._replace(padded=choose(facts, dtype, n, 1).padded)
+            padded = choose(facts, dtype, n, batch).padded
+            return choose(facts, dtype, order, 1)._replace(padded=padded, slices=2)
 
         monkeypatch.setattr(tuning, "choose", borrowed)
         monkeypatch.setattr(stages, "_HELPER_BYTES", 1024)
@@ -53,9 +54,9 @@ def tuned_as(monkeypatch):
 def with_helpers(facts, reverse):
     """An emulator whose blocks run side by side, so that helpers arrive before the work is done."""
     target = targets.Emulator(facts, reverse=reverse)
-    load = target.device._load
-    target.device._load = lambda spec, entry, _: load(
-        spec, entry, entry in ("reduce_panel", "iterate_to_schur")
+    run = target.device._run
+    target.device._run = lambda spec, entry, *launch: run(
+        spec, entry, *launch[:-1], entry in ("reduce_panel", "iterate_to_schur")
     )
     return target
 
@@ -88,7 +89,7 @@ def test_hard_matrices_with_threads_in_reverse(rng, dtype):
 
 
 def test_a_matrix_that_balancing_harms_is_solved_again(kernels, rng, monkeypatch):
-    a = hard_stack(rng, 40, "complex128", ["gaussian", "harmed_by_balancing", "unbalanced"])
+    a = hard_stack(rng, 40, "complex128", ["gaussian", "wide_range", "unbalanced"])
     w, v = kernels.call(xlinalg.eig, a, route=ROUTE)
     assert (accuracy.residual(a, w, v) <= 20).all()
 
@@ -117,10 +118,15 @@ def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
     """No such matrix is known, so the cap is lowered under what a cyclic one needs."""
     text = source.ModuleSpec.source
     monkeypatch.setattr(
-        source.ModuleSpec, "source", lambda s: text(s).replace("kMostStalls = 300", "kMostStalls = 1")
+        source.ModuleSpec,
+        "source",
+        lambda s: text(s).replace("kMostStalls = 300", "kMostStalls = 1"),
     )
     monkeypatch.setattr(emulator.build, "module", emulator.build.module.__wrapped__)
-    target, a = targets.Emulator(), hard_stack(rng, 33, "float32", ["jordan", "cyclic", "nilpotent"])
+    target, a = (
+        targets.Emulator(),
+        hard_stack(rng, 33, "float32", ["jordan", "cyclic", "nilpotent"]),
+    )
     w, v = target.call(xlinalg.eig, a, errors="nan", route=ROUTE)
     assert target.device.waits == 0
     assert np.isnan(w[1]).all()

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xlinalg._gpu.device import Gpu
-from xlinalg._gpu.large_general.tuning import Tuning
+from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.large_general.tuning import TILE, Tuning
 from xlinalg._problem import Array, DType, Shape, Task
 
 _RECORD_BYTES = 48
@@ -20,7 +20,7 @@ class Workspace(NamedTuple):
     h: Array
     """The balanced matrix, then its Hessenberg form, then its Schur form."""
     scratch: Array
-    """A panel's factors, then the QR iteration's job for its helper blocks."""
+    """A panel's factors and its slices' shares, then the QR iteration's job for its helper blocks."""
     orders: Array
     """Balancing's permutation and exponents."""
     scaled_values: Array
@@ -30,7 +30,9 @@ class Workspace(NamedTuple):
 
 def _layout(task: Task, tuning: Tuning) -> list[tuple[Shape, DType]]:
     n, dtype, padded = task.n, task.dtype, tuning.padded
-    panel = 3 * tuning.panels.columns * padded
+    most_strips = 2 * blocks_for(n, TILE) + 1
+    shares = most_strips * tuning.slices * TILE**2 if tuning.slices > 1 else 0
+    panel = 3 * tuning.panels.columns * padded + shares
     job = tuning.chain.job_bytes(dtype) // dtype.itemsize if tuning.crew > 1 else 0
     layout: list[tuple[Shape, DType]] = [
         ((_RECORD_BYTES,), np.dtype(np.uint8)),

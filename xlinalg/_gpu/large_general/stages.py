@@ -53,7 +53,10 @@ class Stages:
             reduce_panel((batch, crew), panels.panel_threads, *panel, shared_bytes=_TEAM_BYTES)
             lines = (max(2, n - first - panels.columns), first, 0 if z is None else n)
             strips = sum(blocks_for(count, TILE) for count in lines)
-            self._on_tiles("general_reflect", "reflect_strips", (strips,), *panel, z)
+            slices = min(self.tuning.slices, blocks_for(n - first, 2 * TILE))
+            for finishes in (1,) if slices == 1 else (0, 1):
+                grid = (strips, slices)
+                self._on_tiles("general_reflect", "reflect_strips", grid, *panel, z, finishes)
 
     def reduce_to_schur(self) -> None:
         (_, dtype, _, batch), work, chain = self.task, self.work, self.tuning.chain

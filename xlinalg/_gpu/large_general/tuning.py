@@ -10,6 +10,8 @@ from xlinalg._problem import DType
 
 PACK_BYTES = 16
 TILE = 32
+_BUSY_WARPS = 24
+_SLICE = 128
 
 
 class Panels(NamedTuple):
@@ -74,6 +76,8 @@ class Tuning(NamedTuple):
     chain: Chain
     crew: int
     """The blocks for one matrix's QR iteration."""
+    slices: int
+    """The most blocks for one strip of a panel's update."""
     depth: int
     tile_blocks: int
 
@@ -108,4 +112,6 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
     if n <= 192 or crew < 3:
         crew = 1
-    return Tuning(4 * blocks_for(n, 4), panels, chain, crew, 8, 8 if dtype.itemsize == 16 else 12)
+    slices = max(1, min(_BUSY_WARPS * facts.processors * TILE // (2 * n * batch), n // _SLICE, 8))
+    tile_blocks = 16 if dtype.char == "f" else 8
+    return Tuning(4 * blocks_for(n, 4), panels, chain, crew, slices, 8, tile_blocks)

@@ -1,4 +1,6 @@
 // Hands the updates of lines.cuh to helper blocks, so that the leader can go on along the diagonal.
+//
+// Defines: HAS_HELPERS, whether the launch gives a matrix more than one block.
 #pragma once
 #include "large_general/lines.cuh"
 
@@ -40,7 +42,7 @@ struct Workers {
       helpers.post(1 - helpers.job());
       update.rows = {0, 0}, update.columns.end = split, own_matrices.z = nullptr;
     }
-    apply_update(own_matrices, update, transformation, is_chain);
+    apply_update<HAS_HELPERS && sizeof(Scalar) > 4 ? 1 : kLaneBulges>(own_matrices, update, transformation, is_chain);
   }
 
   // All that a helper does.

@@ -1,7 +1,7 @@
 // Applies what a window on the diagonal went through to the rows above it, to the columns right of
 // it and to the rows of Z. This is most of the QR algorithm's arithmetic.
 //
-// The lines are independent, so any number of warps may share them. kLineLanes lanes take each.
+// The lines are independent, so any number of warps may share them. A few lanes take each.
 //
 // Defines: BULGES, the most in a chain; LANE_BULGES, those that one lane replays; WINDOW_STEPS, the
 // steps of the chain in one window; STEPS_AHEAD, how far a replay loads ahead; DEFLATION_ORDER.
@@ -10,12 +10,10 @@
 #include "large_hermitian/pack.cuh"
 
 constexpr int kBulges = BULGES, kLaneBulges = LANE_BULGES, kLineLanes = kBulges / kLaneBulges;
-constexpr int kWindowSteps = WINDOW_STEPS, kStepsAhead = STEPS_AHEAD;
+constexpr int kWindowSteps = WINDOW_STEPS;
 constexpr int kDeflationOrder = DEFLATION_ORDER;
-static_assert(kLaneBulges % 4 == 0 && kStepsAhead % 4 == 0 && kWindowSteps % 4 == 0);
+static_assert(kLaneBulges % 4 == 0 && STEPS_AHEAD % 4 == 0 && kWindowSteps % 4 == 0);
 static_assert(kBulges % kLaneBulges == 0 && kDeflationOrder % (4 * kLineLanes) == 0);
-
-using LineTeam = Lanes<kLineLanes, true>;
 
 // first <= index < end
 struct Range {
@@ -56,7 +54,7 @@ struct Line {
   }
 
   // Reads the run of entries that starts at `first`, as zeros where they are not `wanted`.
-  // All three bounds are multiples of four.
+  // The range's bounds are multiples of four, and so is `first` if N is.
   template <int N>
   XL_INLINE void load(Scalar (&run)[N], int first, Range wanted) const {
 #pragma unroll
@@ -85,25 +83,28 @@ struct Line {
   template <int N, class OnEntry, class OnPack>
   XL_INLINE void visit(int first, Range wanted, OnEntry on_entry, OnPack on_pack) const {
     Scalar* const start = data + first * stride;
-    if (kPack > 1 && stride == 1) {
+    constexpr int kGroup = N % 4 == 0 ? 4 : 1;
+    if (kPack > 1 && kGroup == 4 && stride == 1) {
 #pragma unroll
-      for (int i = 0; i < N; i += kPack)
-        if (wanted.contains(first + i / 4 * 4)) on_pack(i, pack_at(start + i));
+      for (int i = 0; i + kPack <= N; i += kPack)
+        if (wanted.contains(first + i / kGroup * kGroup)) on_pack(i, pack_at(start + i));
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i)
-        if (wanted.contains(first + i / 4 * 4)) on_entry(i, at(start, i));
+        if (wanted.contains(first + i / kGroup * kGroup)) on_entry(i, at(start, i));
     }
   }
 };
 
 // Runs the chain along a line. The entries under the bulges stay in registers, and pass from lane
 // to lane, so that a step costs one load and one store however many bulges there are.
+// A lane takes Own bulges: kLaneBulges for throughput, or one where a few lines are waited for.
+template <int Own>
 XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflector* log) {
-  constexpr int kHeld = 3 * kLaneBulges;
-  const LineTeam team;
+  constexpr int kHeld = 3 * Own, kStepsAhead = Own == 1 ? 2 * STEPS_AHEAD : STEPS_AHEAD;
+  const Lanes<kBulges / Own, true> team;
   const int lag = kHeld * (team.rank + 1);
-  const bool is_first = team.rank == 0, is_last = team.rank == kLineLanes - 1;
+  const bool is_first = team.rank == 0, is_last = team.rank == team.size - 1;
   const Range incoming{entries.first, is_first ? entries.end : 0};
   const Range outgoing{entries.first, is_last ? smaller(entries.end, fronts.end - lag) : 0};
 
@@ -112,7 +113,7 @@ XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflect
   line.load(ahead, fronts.first, incoming);
 #pragma unroll
   for (Scalar& entry : held) entry = line.as_row(entry);
-  log += team.rank;
+  log += log_slot(team.rank * Own);
 #pragma unroll 1
   for (int front = fronts.first; front < fronts.end; front += kStepsAhead) {
     Scalar run[kStepsAhead];
@@ -123,7 +124,7 @@ XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflect
     for (int t = 0; t < kStepsAhead; ++t, log += kBulges) {
       if (t > 0 && t % 4 == 0 && front + t >= fronts.end) break;
 #pragma unroll
-      for (int b = kLaneBulges - 1; b >= 0; --b) {
+      for (int b = Own - 1; b >= 0; --b) {
         const ChainReflector reflector = log[b * kLineLanes];
         const int i = kHeld - 3 - 3 * b;
         reflector.apply(held[i], held[i + 1], held[i + 2]);
@@ -143,7 +144,7 @@ XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflect
 XL_INLINE void change_basis(Line line, Range entries, const Pack<Scalar>* basis) {
   constexpr int kPack = Pack<Scalar>::kSize, kShare = kDeflationOrder / kLineLanes;
   constexpr int kAtOnce = kDeflationOrder % 8 == 0 ? 8 : 4;
-  const LineTeam team;
+  const Lanes<kLineLanes, true> team;
   const int size = entries.size();
   Scalar* const start = line.data + entries.first * line.stride;
   Scalar sums[kShare] = {};
@@ -179,18 +180,18 @@ struct SchurMatrices {
 };
 
 // Calls work(line, entries) for the update's lines and Z's rows. This block is number `rank` of
-// the `blocks` that share them. Lanes left over get no entries.
-template <class Work>
+// the `blocks` that share them. Width lanes take a line; those left over get no entries.
+template <int Width, class Work>
 XL_INLINE void share_lines(SchurMatrices matrices, const Update& update, int rank, int blocks,
                            Work work) {
-  constexpr int kWarpLines = kLanes / kLineLanes;
+  constexpr int kWarpLines = kLanes / Width;
   const Matrix<Scalar> h = matrices.h;
   const int rows = update.rows.size(), in_h = rows + update.columns.size();
   const int total = in_h + (matrices.z ? matrices.n : 0);
 #pragma unroll 1
   for (int first = (threadIdx.x / kLanes * blocks + rank) * kWarpLines; first < total;
-       first += THREADS / kLineLanes * blocks) {
-    const int i = first + threadIdx.x % kLanes / kLineLanes;
+       first += THREADS / Width * blocks) {
+    const int i = first + threadIdx.x % kLanes / Width;
     Scalar* const data = i < rows   ? &h(update.rows.first + i, 0)
                          : i < in_h ? &h(0, update.columns.first + i - rows)
                                     : matrices.z + (i - in_h);
@@ -199,11 +200,16 @@ XL_INLINE void share_lines(SchurMatrices matrices, const Update& update, int ran
   }
 }
 
+template <int Own = kLaneBulges>
 XL_INLINE void apply_update(SchurMatrices matrices, const Update& update,
                             const Transformation& transformation, bool is_chain, int rank = 0,
                             int blocks = 1) {
-  share_lines(matrices, update, rank, blocks, [&](Line line, Range entries) {
-    if (is_chain) replay(line, entries, update.fronts, transformation.log);
-    else change_basis(line, entries, transformation.basis);
-  });
+  if (is_chain)
+    share_lines<kBulges / Own>(matrices, update, rank, blocks, [&](Line line, Range entries) {
+      replay<Own>(line, entries, update.fronts, transformation.log);
+    });
+  else
+    share_lines<kLineLanes>(matrices, update, rank, blocks, [&](Line line, Range entries) {
+      change_basis(line, entries, transformation.basis);
+    });
 }
