@@ -42,7 +42,9 @@ struct Workers {
       helpers.post(1 - helpers.job());
       update.rows = {0, 0}, update.columns.end = split, own_matrices.z = nullptr;
     }
-    apply_update<HAS_HELPERS && sizeof(Scalar) > 4 ? 1 : kLaneBulges>(own_matrices, update, transformation, is_chain);
+    // Spreading the urgent columns thinly pays once a bulge's arithmetic outweighs a shuffle.
+    constexpr int kOwnBulges = HAS_HELPERS && sizeof(Scalar) > 4 ? 1 : kLaneBulges;
+    apply_update<kOwnBulges>(own_matrices, update, transformation, is_chain);
   }
 
   // All that a helper does.
