@@ -9,7 +9,7 @@ import pytest
 from tests import emulator
 from tests.support import pencils, targets
 from xlinalg._gpu import pencil
-from xlinalg._gpu.large_hermitian.launching import PRODUCT_SHAPES
+from xlinalg._gpu.product import PRODUCT_SHAPES
 from xlinalg._problem import Problem, Stack, Status, Task
 
 

@@ -85,3 +85,7 @@ class Gpu(abc.ABC):
 
 def blocks_for(items: int, per_block: int) -> int:
     return -(-items // per_block)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return blocks_for(value, multiple) * multiple

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from xlinalg._gpu.device import blocks_for
-from xlinalg._gpu.large_hermitian.launching import (
-    PACK_BYTES,
-    ProductShape,
-    power_of_two_above,
-    product_shape,
-    round_up,
-)
+from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
     NULL,
@@ -22,6 +15,7 @@ from xlinalg._gpu.large_hermitian.schedule import (
     Module,
     Schedule,
 )
+from xlinalg._gpu.product import PACK_BYTES, ProductShape, product_shape
 from xlinalg._problem import Task
 
 _STAGED_BYTES = 16 * 1024
@@ -41,10 +35,7 @@ _LANE_PACKS = 8
 
 
 def apply(schedule: Schedule, reduced: Reduced) -> None:
-    task = schedule.task
-    few = task.batch * task.count <= 4 * schedule.facts.processors
-    most = 1 + 32 * _LANE_PACKS * PACK_BYTES // task.dtype.itemsize
-    if task.n <= (most if few else _COLUMN_ORDERS[task.dtype.char]):
+    if schedule.task.n <= _COLUMN_ORDERS[schedule.task.dtype.char]:
         _reflect_columns(schedule, reduced)
     else:
         _reflect_blocks(schedule, reduced)
@@ -57,11 +48,15 @@ def _interval(task: Task) -> tuple[Argument, ...]:
     return VALUES, *struct.unpack("2q", struct.pack("2d", *task.problem.interval))
 
 
+def _power_of_two_above(value: int) -> int:
+    return 1 << (value - 1).bit_length()
+
+
 def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     task, lanes, itemsize = schedule.task, schedule.facts.lanes, schedule.task.dtype.itemsize
     # Orders share a compiled kernel eight at a time.
     column_packs = round_up(task.n - 1, 8) * itemsize // PACK_BYTES
-    team = max(4, power_of_two_above(blocks_for(column_packs, _LANE_PACKS)))
+    team = max(4, _power_of_two_above(blocks_for(column_packs, _LANE_PACKS)))
     # A team's columns share each load of a reflector, as far as the device stays full.
     spare = task.batch * task.count * team // (256 * schedule.facts.processors)
     team = team if spare else max(team, 8)
@@ -71,7 +66,7 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     columns = min(choices, key=lambda c: blocks_for(task.count, lanes // team * c) * (c + 0.6))
     reflector_bytes = team * packs * PACK_BYTES
     staged = min(
-        team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // power_of_two_above(reflector_bytes)
+        team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // _power_of_two_above(reflector_bytes)
     )
     warps = blocks_for(task.count, lanes // team * columns)
     block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import bisect
 
-from xlinalg._gpu.device import blocks_for
+from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian import reduce_registers
-from xlinalg._gpu.large_hermitian.launching import PACK_BYTES, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import MATRICES, Address, Argument, Module, Schedule
+from xlinalg._gpu.product import PACK_BYTES
 
 _SURVEY_THREADS = 256
 

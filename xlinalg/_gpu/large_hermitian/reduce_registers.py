@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._gpu.device import blocks_for
-from xlinalg._gpu.large_hermitian.launching import PACK_BYTES, round_up
+from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import Module, Schedule
+from xlinalg._gpu.product import PACK_BYTES
 
 # A block has SIDE x SIDE threads, and the matrix is cut into tiles of that shape.
 _WIDE, _NARROW = 16, 8

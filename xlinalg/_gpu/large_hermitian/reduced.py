@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._gpu.large_hermitian.launching import PACK_BYTES, round_up
+from xlinalg._gpu.device import round_up
 from xlinalg._gpu.large_hermitian.schedule import (
     MATRICES,
     NULL,
@@ -13,6 +13,7 @@ from xlinalg._gpu.large_hermitian.schedule import (
     Argument,
     Schedule,
 )
+from xlinalg._gpu.product import PACK_BYTES
 from xlinalg._problem import Task
 
 

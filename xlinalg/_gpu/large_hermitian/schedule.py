@@ -8,8 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from xlinalg._gpu.device import DeviceFacts, Gpu
-from xlinalg._gpu.large_hermitian.launching import round_up
+from xlinalg._gpu.device import DeviceFacts, Gpu, round_up
 from xlinalg._problem import DType, Stack, Task
 
 _ALIGNMENT = 128
@@ -107,15 +106,18 @@ class Program:
     def __init__(self, device: Gpu, schedule: Schedule) -> None:
         self._device = device
         self._workspace_bytes = schedule.workspace_bytes
-        self._launches = [
-            (device.kernel(file, entry, dtype, cooperative=cooperative, **defines), *shape, shared)
-            for (file, dtype, defines), entry, *shape, shared, cooperative in schedule.launches
-        ]
+        self._launches = []
+        for launch in schedule.launches:
+            file, dtype, defines = launch.module
+            kernel = device.kernel(
+                file, launch.entry, dtype, cooperative=launch.cooperative, **defines
+            )
+            self._launches.append((kernel, launch))
 
     def run(self, stack: Stack) -> None:
         workspace = self._device.xp.empty(self._workspace_bytes, np.uint8)
         arrays = (None, workspace, stack.a, stack.values, stack.right, stack.status)
         starts = [0 if array is None else self._device.address(array) for array in arrays]
-        for kernel, blocks, threads, places, shared_bytes in self._launches:
-            arguments = [starts[array] + offset for array, offset in places]
-            kernel(blocks, threads, *arguments, shared_bytes=shared_bytes)
+        for kernel, launch in self._launches:
+            arguments = [starts[array] + offset for array, offset in launch.arguments]
+            kernel(launch.blocks, launch.threads, *arguments, shared_bytes=launch.shared_bytes)

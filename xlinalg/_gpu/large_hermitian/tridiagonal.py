@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._gpu.device import blocks_for
-from xlinalg._gpu.large_hermitian.launching import product_shape, round_up
+from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
     NULL,
@@ -16,6 +15,7 @@ from xlinalg._gpu.large_hermitian.schedule import (
     Module,
     Schedule,
 )
+from xlinalg._gpu.product import product_shape
 
 _BISECTION_THREADS = 128
 _PIECE_ORDER = 64

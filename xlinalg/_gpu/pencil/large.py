@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from xlinalg._gpu.device import Gpu, blocks_for
-from xlinalg._gpu.large_hermitian.launching import product_shape
 from xlinalg._gpu.pencil.small import factor_scalars
+from xlinalg._gpu.product import product_shape
 from xlinalg._problem import Array, Task
 
 _PANEL = 32

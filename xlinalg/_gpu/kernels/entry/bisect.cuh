@@ -6,7 +6,7 @@
 // Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per eigenvalue, each
 //      of which counts at one point, so that a round narrows the interval by TEAM + 1.
 // Scratch: 1 + round_up(n, kRun) `rows` for each matrix.
-#include "large_hermitian/pack.cuh"
+#include "core/pack.cuh"
 #include "large_hermitian/wanted.cuh"
 
 constexpr int kRun = 8;

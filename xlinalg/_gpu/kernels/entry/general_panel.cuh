@@ -7,8 +7,8 @@
 //
 // Defines: ROW_LANES, the lanes that share a row's product with a vector.
 #include "core/householder.cuh"
+#include "core/pack.cuh"
 #include "large_general/panel.cuh"
-#include "large_hermitian/pack.cuh"
 
 using Team = Block<THREADS>;
 constexpr int kMostColumns = 32, kManyHelpers = 12;

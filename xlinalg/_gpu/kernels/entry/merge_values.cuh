@@ -6,10 +6,10 @@
 //      records of their vectors; at level 0 also the wanted values. From those `merge_factors`
 //      writes n rows of `width`, at level 0 with the wanted columns in ascending order.
 // Who: a crew per merge, and in it a team of TEAM lanes per eigenvalue; then a thread per column.
+#include "core/pack.cuh"
 #include "core/status.cuh"
 #include "large_hermitian/crew.cuh"
 #include "large_hermitian/merge.cuh"
-#include "large_hermitian/pack.cuh"
 #include "large_hermitian/wanted.cuh"
 
 static_assert(sizeof(ColumnRecord) <= 6 * sizeof(Real), "the launcher's count is out of date");

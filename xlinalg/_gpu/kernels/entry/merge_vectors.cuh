@@ -3,8 +3,8 @@
 // In:  the vectors of level + 1, and the `factors` that merge_values.cuh left, in rows of `width`.
 // Out: each piece's vectors times its rows of the factors, in rows of `width`.
 // Who: a block per tile of each piece's product.
+#include "core/product.cuh"
 #include "large_hermitian/merge.cuh"
-#include "large_hermitian/product.cuh"
 #include "large_hermitian/wanted.cuh"
 
 struct MergedVectors {

@@ -3,7 +3,7 @@
 // `factors` holds a `FactorPair` for each matrix, or with `shared` one for all. G is its L if
 // `lower`, and otherwise its U. Of T = A G and of G^H T only the triangle that G has is computed,
 // which is a quarter of the work of two full products.
-#include "large_hermitian/product.cuh"
+#include "core/product.cuh"
 #include "pencil/operands.cuh"
 
 // The values of k that meet a tile's indices in a triangular operand.

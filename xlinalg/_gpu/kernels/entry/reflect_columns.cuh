@@ -5,7 +5,7 @@
 // Out: H_{n-1} ... H_1 times the vectors, in place.
 // Who: a team of TEAM lanes keeps COLUMNS columns in registers, their rows dealt out in packs.
 // Scratch: STAGED reflectors and their tau in shared memory.
-#include "large_hermitian/pack.cuh"
+#include "core/pack.cuh"
 #include "large_hermitian/wanted.cuh"
 
 constexpr int kPack = Pack<Scalar>::kSize, kBand = TEAM * kPack, kRows = PACKS * kBand;

@@ -5,10 +5,10 @@
 //      they are the wanted ones, ascending and unscaled. Also clears `words` for the levels above.
 // Who: a team of TEAM lanes per eigenvalue; a block takes `group` pieces.
 // Scratch: MergeArrays, and two sets of vectors that the levels use in turn.
+#include "core/pack.cuh"
 #include "core/status.cuh"
 #include "large_hermitian/crew.cuh"
 #include "large_hermitian/merge.cuh"
-#include "large_hermitian/pack.cuh"
 #include "large_hermitian/wanted.cuh"
 
 using Team = Lanes<TEAM>;

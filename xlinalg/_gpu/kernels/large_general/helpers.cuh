@@ -4,7 +4,7 @@
 // So no block waits for one that is not running, and the launch need not be cooperative.
 // All threads of a block make each call. Each call is also a barrier for the block.
 #pragma once
-#include "large_hermitian/instructions.cuh"
+#include "core/instructions.cuh"
 
 // In global memory. Zero before a launch, and again after it.
 struct Roster {

@@ -6,8 +6,8 @@
 // Defines: BULGES, the most in a chain; LANE_BULGES, those that one lane replays; WINDOW_STEPS, the
 // steps of the chain in one window; STEPS_AHEAD, how far a replay loads ahead; DEFLATION_ORDER.
 #pragma once
+#include "core/pack.cuh"
 #include "large_general/double_shift.cuh"
-#include "large_hermitian/pack.cuh"
 
 constexpr int kBulges = BULGES, kLaneBulges = LANE_BULGES, kLineLanes = kBulges / kLaneBulges;
 constexpr int kWindowSteps = WINDOW_STEPS;

@@ -1,8 +1,8 @@
 // How this solver's matrices enter a tile product. One warp of 32 lanes takes a square tile.
 #pragma once
 #include "core/matrix.cuh"
+#include "core/product.cuh"
 #include "large_general/record.cuh"
-#include "large_hermitian/product.cuh"
 
 constexpr int kTile = 32;
 static_assert(kTileRows == kTile && kTileColumns == kTile && kProductThreads == kTile);

@@ -3,7 +3,7 @@
 // Crews of more than one block need a cooperative launch, and kCrewWords words of global memory
 // each, which an earlier launch has cleared.
 #pragma once
-#include "large_hermitian/instructions.cuh"
+#include "core/instructions.cuh"
 
 // A cache line, so that crews do not disturb each other.
 constexpr int kCrewWords = 32;

@@ -5,9 +5,9 @@
 // 2^exponent, which brings its largest entry to [1, 2); it replaces one that is not finite by
 // zeros. Each leaves what remains in the upper triangle of the column-major `matrices`.
 #pragma once
+#include "core/pack.cuh"
 #include "core/status.cuh"
 #include "large_hermitian/elimination.cuh"
-#include "large_hermitian/pack.cuh"
 
 // Every reducer's first parameters. `tau` is null where the reflectors are not wanted.
 #define REDUCTION_PARAMETERS                                                                  \

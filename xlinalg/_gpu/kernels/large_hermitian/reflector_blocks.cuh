@@ -3,7 +3,7 @@
 // Block b holds the reflectors k = b * WIDTH + j, as the columns of V; reflector 0 is empty. Their
 // product is I - V T V^H with T lower triangular. U = T V^H is the block's projector.
 #pragma once
-#include "large_hermitian/product.cuh"
+#include "core/product.cuh"
 
 // V, seen from reflector `first` and row `first_row`. k runs along its rows or its reflectors.
 template <bool AlongRows, bool Conjugated>

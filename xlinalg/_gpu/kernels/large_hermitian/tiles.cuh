@@ -4,7 +4,7 @@
 // order in which the lanes read it. Lane 4 g + t has the entries (r, u, c) of lane_sums.cuh: those
 // in column dealt_index(g, r) and row dealt_index(2 t + u, c).
 #pragma once
-#include "large_hermitian/lane_sums.cuh"
+#include "core/lane_sums.cuh"
 
 constexpr int kTile = 32;
 

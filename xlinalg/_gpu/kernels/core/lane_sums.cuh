@@ -1,7 +1,7 @@
 // A warp's part of a matrix product, 8 Rows x 32 entries, in its lanes' registers.
 #pragma once
-#include "large_hermitian/instructions.cuh"
-#include "large_hermitian/pack.cuh"
+#include "core/instructions.cuh"
+#include "core/pack.cuh"
 
 // Lane 4 g + t holds in sums[r][u][c] the entry of row dealt_index(g, r) and column
 // dealt_index(2 t + u, c) of its warp's part. That is the layout of the matrix unit.

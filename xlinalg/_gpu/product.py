@@ -1,4 +1,4 @@
-"""Launch shapes that several stages share."""
+"""Launch shapes for the kernels that multiply matrices."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ from xlinalg._gpu.device import DeviceFacts, blocks_for
 from xlinalg._problem import DType
 
 PACK_BYTES = 16
-
-
-def round_up(value: int, multiple: int) -> int:
-    return blocks_for(value, multiple) * multiple
-
-
-def power_of_two_above(value: int) -> int:
-    """The smallest power of two that is at least `value`."""
-    return 1 << (value - 1).bit_length()
+"""The size of a `Pack` in kernels/core/pack.cuh."""
 
 
 class ProductShape(NamedTuple):
-    """The tile of kernels/large_hermitian/product.cuh that a block computes."""
+    """The tile of kernels/core/product.cuh that a block computes."""
 
     warps_down: int
     warps_across: int

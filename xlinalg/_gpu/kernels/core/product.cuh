@@ -7,7 +7,7 @@
 // Who: a block of WARPS_DOWN x WARPS_ACROSS warps. A lane sums LANE_ROWS rows of 8 columns.
 // Scratch: two slabs of each operand in shared memory; the next is fetched while one is used.
 #pragma once
-#include "large_hermitian/lane_sums.cuh"
+#include "core/lane_sums.cuh"
 
 constexpr int kProductThreads = 32 * WARPS_DOWN * WARPS_ACROSS;
 constexpr int kTileRows = 8 * LANE_ROWS * WARPS_DOWN, kTileColumns = 32 * WARPS_ACROSS;
