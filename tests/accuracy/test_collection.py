@@ -11,6 +11,8 @@ precisions = pytest.mark.parametrize("precision", ["single", "double"])
 
 def fitting(name, route, precision):
     """The collection's matrices that the route serves in reasonable time, in that precision."""
+    if not (route.serves(8) or route.serves(40)):
+        pytest.skip("the route cannot run here")
     largest = 40 if route.is_emulated else 2100 if route.route.on_gpu else 500
     for key, a in matrices.collection(name).items():
         sizes = np.abs(a[a != 0])

@@ -98,8 +98,11 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
   const Team team;
   const Workspace work(n);
   a += matrix * n * n;
-  constexpr int kFirstSide = LEFT ? 0 : 1, kEndSide = RIGHT ? 2 : 1;
-  const auto vectors = [&](int side) { return Matrix<Value>{(side ? right : left) + matrix * n * n, n}; };
+  const auto for_each_side = [&](auto visit) {
+#pragma unroll 1
+    for (int side = !LEFT; side < 1 + RIGHT; ++side)
+      visit(side == 0, Matrix<Value>{(side == 0 ? left : right) + matrix * n * n, n});
+  };
 
   Status outcome = kNotFinite;
   // Uneven scaling can ruin the vectors; a matrix that it harmed goes round again without it.
@@ -124,17 +127,15 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
       values[matrix * n + k] = unscaled_eigenvalue<Scalar>(work.eigenvalues[k], -exponent);
     if (!kWithVectors || !converged) break;
 
-#pragma unroll 1
-    for (int side = kFirstSide; side < kEndSide; ++side)
-      write_vectors(team, work, n, side == 0, vectors(side));
+    for_each_side([&](bool is_left, Matrix<Value> vectors) { write_vectors(team, work, n, is_left, vectors); });
     if (unevenness < 2) break;
     load(team, a, n, work.h);
     exponent = rescale(team, work.h, n) - exponent;
     team.sync();
     bool accurate = true;
-#pragma unroll 1
-    for (int side = kFirstSide; side < kEndSide; ++side)
-      accurate &= is_accurate(team, work.h, n, work.eigenvalues, exponent, side == 0, vectors(side));
+    for_each_side([&](bool is_left, Matrix<Value> vectors) {
+      accurate &= is_accurate(team, work.h, n, work.eigenvalues, exponent, is_left, vectors);
+    });
     if (accurate) break;
     team.sync();
   }

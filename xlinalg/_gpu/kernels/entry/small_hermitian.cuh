@@ -136,6 +136,12 @@ XL_KERNEL(THREADS) transform(const Scalar* __restrict__ reflectors, long long ba
   vectors += own.matrix * n * count;
   reflectors += own.matrix * (n * (n - 1) / 2);
 
+  // Asked for first, so that both waits for memory overlap.
+  Scalar entries[CAPACITY - 1];
+#pragma unroll
+  for (int k = 0; k < CAPACITY - 1; ++k)
+    entries[k] = lane > k && lane < n ? reflectors[packed_reflector_start(n, k) + lane - k - 1] : Scalar(0);
+
   const Matrix<Real> staged{reinterpret_cast<Real*>(own.scratch), kPaddedRow};
   const bool active = !own.spare && lane < count;
 #pragma unroll
@@ -150,10 +156,8 @@ XL_KERNEL(THREADS) transform(const Scalar* __restrict__ reflectors, long long ba
   Scalar* const taus = own.scratch + CAPACITY * CAPACITY;
 #pragma unroll
   for (int k = 0; k < CAPACITY - 1; ++k) {
-    const int place = lane - k - 1;
-    const Scalar entry = place >= 0 && lane < n ? reflectors[packed_reflector_start(n, k) + place] : Scalar(0);
-    if (lane < CAPACITY) own.scratch[k * CAPACITY + lane] = place == 0 ? Scalar(1) : entry;
-    if (place == 0) taus[k] = entry;
+    if (lane < CAPACITY) own.scratch[k * CAPACITY + lane] = lane == k + 1 ? Scalar(1) : entries[k];
+    if (lane == k + 1) taus[k] = entries[k];
   }
   team.sync();
   back_transform(vector, n, own.scratch, taus);
