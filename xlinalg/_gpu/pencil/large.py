@@ -9,6 +9,7 @@ from xlinalg._problem import Array, Task
 
 _PANEL = 32
 _PANEL_THREADS = 128
+_LEAST_TILES_ACROSS = 2
 
 
 class LargeReduction:
@@ -19,7 +20,10 @@ class LargeReduction:
 
     def __init__(self, device: Gpu, task: Task, factors: int) -> None:
         self._device, self._task, n = device, task, task.n
-        self._shape = product_shape(device.facts, task.dtype, task.batch, n, n)
+        # Tiles that are small beside the matrix follow its triangles closely.
+        side = blocks_for(n, _LEAST_TILES_ACROSS)
+        products = task.batch * _LEAST_TILES_ACROSS**2 // 2
+        self._shape = product_shape(device.facts, task.dtype, products, side, side)
         self._factors = device.xp.empty((factors, n, n + 1), task.dtype)
         self._shared = int(factors == 1)
         self._scratch = device.xp.empty(task.batch * n * n, task.dtype)
@@ -65,7 +69,7 @@ class LargeReduction:
     ) -> None:
         shape, dtype = self._shape, self._task.dtype
         kernel = self._device.kernel(
-            "pencil_products", entry, dtype, cooperative=False, **shape.defines()
+            "pencil_products", entry, dtype, cooperative=False, PANEL=_PANEL, **shape.defines()
         )
         grid, operands = products * shape.tiles(rows, columns), (self._factors, self._task.n)
         kernel(grid, shape.threads, *operands, *arguments, shared_bytes=shape.shared_bytes(dtype))

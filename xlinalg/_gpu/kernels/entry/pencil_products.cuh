@@ -53,12 +53,26 @@ struct PanelRows {
   }
 };
 
-// The columns of `rest` from `end` on. The rows of the identity that are yet to start stay zero.
+// The columns of `rest` from `end` on. The rows of the identity that are yet to start stay zero,
+// except in the diagonal tiles, where nothing reads them.
 struct Remainder : Result<Scalar, true> {
   int end, first_column, first_row;
 
-  XL_INLINE void store(int column, int row, Scalar old, Scalar sum) const {
-    if (first_row + row < end || first_row + row >= first_column + column) Result::store(column, row, old, sum);
+  XL_INLINE bool contains(int column, int row) const {
+    const unsigned i = first_row + row, j = first_column + column;
+    return Result::contains(column, row) && (int(i) < end || i / PANEL >= j / PANEL);
+  }
+};
+
+// A result of which one triangle is wanted. A warp whose part lies outside it has no work.
+struct TriangularResult : Result<Scalar> {
+  static constexpr unsigned kWarpRows = 8 * LANE_ROWS;
+  bool lower;
+  int first_row, first_column;
+
+  XL_INLINE bool contains(int row, int column) const {
+    const unsigned i = (first_row + row) / kWarpRows, j = (first_column + column) / kWarpRows;
+    return Result::contains(row, column) && (lower ? i >= j : i <= j);
   }
 };
 
@@ -78,6 +92,7 @@ struct Tile : ProductTile {
   XL_INLINE Result<Scalar> in(Scalar* results) const {
     return {results + start() + 1LL * row * columns + column, columns, n - row, columns - column};
   }
+  XL_INLINE TriangularResult in(Scalar* results, bool lower) const { return {in(results), lower, row, column}; }
 };
 
 // See pencil_panels.cuh. `rest` is column-major, so the product's rows are its columns.
@@ -102,7 +117,7 @@ times_factor(const Scalar* factors, int n, int shared, int lower, const Scalar* 
   multiply_operands<Scalar>(
       GivenRows{GivenMatrix(a, tile.problem, n, a_is_lower), k.first, tile.row},
       Triangle<true>{tile.factor(factors, shared, lower), n + 1, n, bool(lower), k.first, tile.column},
-      k.count, tile.in(t));
+      k.count, tile.in(t, lower));
 }
 
 // G^H T
@@ -113,7 +128,8 @@ adjoint_times(const Scalar* factors, int n, int shared, int lower, const Scalar*
   const Depths k(lower, tile.row, kTileRows, n);
   multiply_operands<Scalar>(
       Triangle<true, true>{tile.factor(factors, shared, lower), n + 1, n, bool(lower), k.first, tile.row},
-      Triangle<false>{t + tile.start(), n, n, bool(lower), k.first, tile.column}, k.count, tile.in(reduced));
+      Triangle<false>{t + tile.start(), n, n, bool(lower), k.first, tile.column}, k.count,
+      tile.in(reduced, lower));
 }
 
 // G Y, for the n x count vectors Y of the reduced problem.
