@@ -72,8 +72,14 @@ def test_tiles_beyond_the_registers(kernels, rng):
 
 
 def test_a_long_stack_changes_blocks_as_it_shrinks(rng):
-    a = families(rng, 125, np.dtype("float32"))[:10]
+    a = np.tile(families(rng, 60, np.dtype("float32")), (3, 1, 1))[:49]
     assert [launch.entry for launch in launches(emulator.HOPPER, a)].count("reduce_registers") > 1
+    accuracy.assert_eigvalsh(a, targets.Emulator().call(xlinalg.eigvalsh, a, route=ROUTE))
+
+
+def test_a_long_stack_takes_large_pieces(rng):
+    a = families(rng, 67, np.dtype("float32"))
+    assert "merge_values" not in {launch.entry for launch in launches(emulator.HOPPER, a)}
     accuracy.assert_eigh(a, *targets.Emulator().call(xlinalg.eigh, a, route=ROUTE))
 
 

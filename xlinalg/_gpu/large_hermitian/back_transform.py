@@ -19,7 +19,7 @@ from xlinalg._gpu.product import PACK_BYTES, ProductShape, product_shape
 from xlinalg._problem import Task
 
 _STAGED_BYTES = 16 * 1024
-_COLUMN_THREADS = 256
+_COLUMN_THREADS = 128
 # By the size of a scalar: tiles that leave room in the registers for a second set of sums.
 _COMPENSATED_SHAPES = {
     4: ProductShape(2, 2, 4, 16, 3),
@@ -30,7 +30,7 @@ _COMPENSATED_SHAPES = {
 
 # Vectors up to these orders stay in registers, a reflector at a time. Longer ones take matrix
 # products, which pay sooner where the matrix unit does them.
-_COLUMN_ORDERS = {"f": 385, "d": 193, "F": 385, "D": 161}
+_COLUMN_ORDERS = {"f": 385, "d": 129, "F": 385, "D": 129}
 _LANE_PACKS = 8
 
 
@@ -70,7 +70,13 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     )
     warps = blocks_for(task.count, lanes // team * columns)
     block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))
-    defines = {"TEAM": team, "PACKS": packs, "COLUMNS": columns, "STAGED": staged}
+    defines = {
+        "THREADS": _COLUMN_THREADS,
+        "TEAM": team,
+        "PACKS": packs,
+        "COLUMNS": columns,
+        "STAGED": staged,
+    }
     schedule.launch(
         Module("reflect_columns", task.dtype, defines),
         task.batch * blocks_for(warps, block_warps),
@@ -96,13 +102,16 @@ def _multiply(
     )
 
 
+def _block_rows(n: int, width: int) -> range:
+    """The rows that each block of reflectors reaches."""
+    return range(n - 1, 0, -width)[::-1]
+
+
 def _prepare_blocks(schedule: Schedule, reduced: Reduced, width: int) -> Address:
     task = schedule.task
     n, batch, itemsize = task.n, task.batch, task.dtype.itemsize
-    blocks, matrices = blocks_for(n, width), (reduced.reflectors, reduced.ld, n)
-    projectors = schedule.reserve(
-        batch * (blocks * (blocks - 1) // 2 * width + n) * width * itemsize
-    )
+    blocks, matrices = blocks_for(n - 1, width), (reduced.reflectors, reduced.ld, n)
+    projectors = schedule.reserve(batch * sum(_block_rows(n, width)) * width * itemsize)
     shape = _COMPENSATED_SHAPES[itemsize]
     module = Module("prepare_blocks", task.dtype, {"WIDTH": width, **shape.defines()})
     with schedule.stage():
@@ -119,7 +128,7 @@ def _prepare_blocks(schedule: Schedule, reduced: Reduced, width: int) -> Address
 
 def _block_width(task: Task) -> int:
     """Wider blocks pass over the vectors less often, and cost more to prepare."""
-    return 64 if task.n <= 384 else 256 if task.n > 1536 and task.dtype.kind == "f" else 128
+    return 64 if task.n <= 385 else 256 if task.n > 1536 and task.dtype.kind == "f" else 128
 
 
 def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
@@ -137,15 +146,14 @@ def _reflect_blocks(schedule: Schedule, reduced: Reduced) -> None:
     tiles = batch * blocks_for(width, 64) * blocks_for(count, 64)
     most_splits = max(1, min(2 * facts.processors // tiles, 16, n // width))
     shadows = schedule.reserve(most_splits * batch * width * count * task.dtype.itemsize)
-    for block in range(blocks_for(n, width)):
-        rows = min(n, (block + 1) * width) - 1
+    for block, rows in enumerate(_block_rows(n, width)):
         span = max(64, round_up(blocks_for(rows, most_splits), 16))
         splits = blocks_for(rows, span)
         operands = (projectors, n, block, VECTORS, count, shadows, batch, span)
         module = multiply("project", (batch * splits, width, count), *operands)
         if splits > 1:
-            used = min(width, n - block * width) * count
-            parts = (shadows, batch, width * count, used, splits)
-            schedule.launch(module, blocks_for(batch * used, 256), 256, *parts, entry="add_shadows")
+            size = batch * width * count
+            parts = (shadows, size, splits)
+            schedule.launch(module, blocks_for(size, 256), 256, *parts, entry="add_shadows")
         update = (reduced.reflectors, reduced.ld, n, block, shadows, VECTORS, count)
         multiply("subtract", (batch, rows, count), *update)

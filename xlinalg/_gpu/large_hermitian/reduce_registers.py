@@ -9,61 +9,75 @@ from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import Module, Schedule
 from xlinalg._gpu.product import PACK_BYTES
 
-# A block has SIDE x SIDE threads, and the matrix is cut into tiles of that shape.
-_WIDE, _NARROW = 16, 8
-_PROCESSOR_REGISTERS = 2**16
-_SPARE_REGISTERS = 44
+# A team has `side` x `side` threads, and the matrix is cut into tiles of that shape. This is the
+# side of the team that holds the most.
+_WIDEST = 16
+# Each of a processor's four schedulers has 512 registers for a lane.
+_SCHEDULERS, _LANE_REGISTERS = 4, 512
+_SPARE_REGISTERS = 40
 
 
-class _Tiles(NamedTuple):
-    """Limits on the columns of tiles."""
+class _Limits(NamedTuple):
+    """On the columns of tiles that a team holds."""
 
     in_registers: int
     with_overflow: int
     """Where shared memory takes the last columns."""
     held_with_overflow: int
     """The vectors are longer then, and leave fewer registers."""
-    narrow: tuple[int, ...]
-    """A long stack starts afresh at these, in narrow blocks of which more share a processor."""
 
 
-# By the size of a scalar.
-_TILES = {
-    4: _Tiles(16, 16, 16, (16, 8)),
-    8: _Tiles(12, 16, 11, (12, 6)),
-    16: _Tiles(8, 11, 6, (8,)),
+class _Team(NamedTuple):
+    side: int
+    tiles: int
+
+
+# All by the size of a scalar. A stack that fills the device passes down a chain of teams as its
+# matrices shrink: small teams repeat less work, and more of them share a processor.
+_LIMITS = {4: _Limits(16, 16, 16), 8: _Limits(12, 16, 11), 16: _Limits(8, 11, 6)}
+_CHAINS = {4: (_Team(8, 16), _Team(8, 8)), 8: (_Team(8, 12), _Team(8, 6)), 16: (_Team(8, 8),)}
+_LONGEST_CHAINS = {
+    4: (_Team(8, 16), _Team(8, 8), _Team(4, 12)),
+    8: (_Team(8, 12), _Team(4, 10)),
+    16: _CHAINS[16],
 }
-# A short stack counts only the time that one matrix takes, which wide blocks cut beyond this.
-_SHORT_STACK_NARROW = 6
+# A shorter stack takes as long as one matrix, which the widest team shortens beyond this.
+_SHORT_STACK_TEAM = _Team(8, 6)
 
 
 def capacity(schedule: Schedule, *, overflow: bool = True) -> int:
     """The largest order that one block holds."""
     itemsize = schedule.task.dtype.itemsize
-    limits = _TILES[itemsize]
+    limits = _LIMITS[itemsize]
     tiles = limits.with_overflow if overflow else limits.in_registers
-    while _shared_bytes(_WIDE, tiles, itemsize) > schedule.facts.shared_bytes:
+    while _shared_bytes(_WIDEST, tiles, itemsize) > schedule.facts.shared_bytes:
         tiles -= 1
-    return _WIDE * tiles + 1
+    return _WIDEST * tiles + 1
 
 
 def reduce(schedule: Schedule, reduced: Reduced, order: int) -> None:
     """Finish the reduction of leading blocks of this order."""
-    task = schedule.task
-    is_long = task.batch > schedule.facts.processors
-    narrow = _TILES[task.dtype.itemsize].narrow if is_long else (_SHORT_STACK_NARROW,)
-    side = _NARROW if order - 1 <= _NARROW * narrow[0] else _WIDE
-    for tiles in narrow if is_long else ():
-        left = _NARROW * tiles
-        # A fresh start must be worth writing the matrix out.
-        if left < (0.8 if side == _WIDE else 0.6) * order:
+    chain = _chain(schedule)
+    fitting = [team for team in (*chain, _SHORT_STACK_TEAM) if order - 1 <= team.side * team.tiles]
+    side = min((team.side for team in fitting), default=_WIDEST)
+    for team in chain:
+        left = team.side * team.tiles
+        # A fresh start in a team of the same side must be worth writing the matrix out.
+        if left + 1 < order and (team.side < side or left < 0.6 * order):
             _launch(schedule, reduced, order, side, left // side)
-            order, side = left + 1, _NARROW
+            order, side = left + 1, team.side
     _launch(schedule, reduced, order, side, 0)
 
 
+def _chain(schedule: Schedule) -> tuple[_Team, ...]:
+    task, processors = schedule.task, schedule.facts.processors
+    if task.batch <= processors:
+        return ()
+    return (_LONGEST_CHAINS if task.batch > 12 * processors else _CHAINS)[task.dtype.itemsize]
+
+
 def _held_tiles(tiles: int, itemsize: int) -> int:
-    limits = _TILES[itemsize]
+    limits = _LIMITS[itemsize]
     return tiles if tiles <= limits.in_registers else limits.held_with_overflow
 
 
@@ -76,7 +90,8 @@ def _shared_bytes(side: int, tiles: int, itemsize: int) -> int:
     vectors = 3 * side * (blocks_for(tiles * itemsize, PACK_BYTES) | 1) * PACK_BYTES
     sums = 2 * side * (round_up(side * tiles * itemsize, 128) + 64)
     overflow = (_triangle(tiles) - _triangle(_held_tiles(tiles, itemsize))) * side * side
-    return 128 + vectors + sums + (side * tiles + overflow) * itemsize
+    # An odd multiple of 64 puts the two teams of a warp in different banks.
+    return round_up(vectors + sums + (side * tiles + overflow) * itemsize, 128) + 192
 
 
 def _launch(schedule: Schedule, reduced: Reduced, order: int, side: int, tiles_left: int) -> None:
@@ -86,14 +101,18 @@ def _launch(schedule: Schedule, reduced: Reduced, order: int, side: int, tiles_l
         tiles = round_up(tiles, 2)  # Fewer kernels to compile.
     held, shared_bytes = _held_tiles(tiles, itemsize), _shared_bytes(side, tiles, itemsize)
     registers = (_triangle(held) + 2 * tiles + 4) * itemsize // 4 + _SPARE_REGISTERS
+    warps = _SCHEDULERS * (_LANE_REGISTERS // round_up(registers, 8))
+    threads = max(side * side, schedule.facts.lanes)
+    teams = threads // (side * side)
     defines = {
         "SIDE": side,
         "TILES": tiles,
         "HELD_TILES": held,
         "TILES_LEFT": tiles_left,
-        "BLOCKS": max(1, _PROCESSOR_REGISTERS // (side * side * round_up(registers, 8))),
+        "BLOCKS": max(1, min(16, warps * 32 // threads)),
         "SHARED_BYTES": shared_bytes,
     }
     module = Module("reduce_registers", task.dtype, defines)
-    arguments = reduced.arguments(task, order)
-    schedule.launch(module, task.batch, side * side, *arguments, shared_bytes=shared_bytes)
+    arguments = (*reduced.arguments(task, order), task.batch)
+    blocks = blocks_for(task.batch, teams)
+    schedule.launch(module, blocks, threads, *arguments, shared_bytes=teams * shared_bytes)

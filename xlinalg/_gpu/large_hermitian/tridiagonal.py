@@ -19,9 +19,18 @@ from xlinalg._gpu.product import product_shape
 
 _BISECTION_THREADS = 128
 _PIECE_ORDER = 64
+_LARGE_PIECE_ORDER = 96
 _PIECE_THREADS = 256
-# The threads that a processor should hold, by the size of a real. More would spill registers.
-_PIECE_RESIDENTS = {4: 512, 8: 384}
+# The threads that a processor should hold, by the size of a real and of half a piece. More would
+# spill registers.
+_PIECE_RESIDENTS = {
+    (4, 32): 512,
+    (4, 40): 512,
+    (4, 48): 512,
+    (8, 32): 384,
+    (8, 40): 384,
+    (8, 48): 256,
+}
 _MERGE_THREADS = 512
 _MERGE_BLOCKS = 2
 _FACTOR_ROWS = 8
@@ -37,7 +46,9 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
     task, threads = schedule.task, _BISECTION_THREADS
     n, batch = task.n, task.batch
     team = _team(schedule, batch * task.count, 1024)
-    module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team})
+    # A thread takes several values once the device is full, since loading a row costs the most.
+    values = 3 if batch * task.count >= 3 * 128 * schedule.facts.processors and team == 1 else 1
+    module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team, "VALUES": values})
     rows = schedule.reserve(batch * (1 + round_up(n, 8)) * 2 * task.real_dtype.itemsize)
     schedule.launch(
         module,
@@ -48,7 +59,7 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
     )
     schedule.launch(
         module,
-        blocks_for(batch * task.count * team, threads),
+        blocks_for(batch * blocks_for(task.count, values) * team, threads),
         threads,
         *(rows, n, batch, reduced.exponents, VALUES, task.first, task.count),
     )
@@ -67,12 +78,27 @@ def _merge_bytes(schedule: Schedule, eigenvalues: int) -> int:
     return round_up(eigenvalues, 4) * (15 * schedule.task.real_dtype.itemsize + 12)
 
 
+def _piece_bytes(schedule: Schedule, size: int, group: int) -> int:
+    """The shared memory of solve_pieces.cuh, for `group` pieces of this size."""
+    strides = round_up(blocks_for(size, 2), 4) + round_up(blocks_for(size, 4), 4)
+    vectors = round_up(group * size, 4) * strides * schedule.task.real_dtype.itemsize
+    return _merge_bytes(schedule, group * size) + vectors
+
+
+def _piece_order(schedule: Schedule) -> int:
+    """Large pieces save passes through memory, but leave a short stack too few blocks."""
+    task, facts = schedule.task, schedule.facts
+    fits = _piece_bytes(schedule, _LARGE_PIECE_ORDER, 1) <= facts.shared_bytes
+    is_long = task.batch * task.n >= 256 * facts.processors
+    return _LARGE_PIECE_ORDER if fits and is_long else _PIECE_ORDER
+
+
 def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
     """Fill the stack's values, and its vectors with those of the tridiagonal matrices."""
     task = schedule.task
     n, entries, real = task.n, task.batch * task.n, task.real_dtype.itemsize
     results = _Vectors(VECTORS, task.count, task.dtype.itemsize // real)
-    depth = (blocks_for(n, _PIECE_ORDER) - 1).bit_length()
+    depth = (blocks_for(n, _piece_order(schedule)) - 1).bit_length()
     if depth == 0:
         _solve_pieces(schedule, reduced, 0, VALUES, results, NULL, 0)
         return
@@ -137,10 +163,8 @@ class _MergeShape(NamedTuple):
 
 def _merge_shape(schedule: Schedule, level: int) -> _MergeShape:
     task = schedule.task
-    size, most = (
-        blocks_for(task.n, 1 << level),
-        schedule.largest_crew(task.batch << level, _MERGE_BLOCKS),
-    )
+    size = blocks_for(task.n, 1 << level)
+    most = schedule.largest_crew(task.batch << level, _MERGE_BLOCKS)
     team = _team(schedule, task.batch * task.n, 2048, most * _MERGE_THREADS // size)
     crew = min(most, blocks_for(size * team, _MERGE_THREADS // 2))
     lanes = blocks_for(size * team, crew)
@@ -164,17 +188,14 @@ def _solve_pieces(
     def threads(group: int) -> int:
         return round_up(group * size * team, facts.lanes)
 
-    def shared_bytes(group: int) -> int:
-        strides = round_up(blocks_for(size, 2), 4) + round_up(blocks_for(size, 4), 4)
-        vector_bytes = round_up(group * size, 4) * strides * task.real_dtype.itemsize
-        return _merge_bytes(schedule, group * size) + vector_bytes
-
-    # Pieces share a block where that leaves fewer lanes idle.
-    residents = _PIECE_RESIDENTS[task.real_dtype.itemsize]
+    half = max(32, round_up(size, 16) // 2)
+    residents = _PIECE_RESIDENTS[task.real_dtype.itemsize, half]
+    # Pieces share a block where that leaves fewer lanes idle, and room for a second block.
     most = min(residents // (2 * size * team), pieces // (2 * facts.processors))
-    groups = [group for group in range(2, most + 1) if shared_bytes(group) <= facts.shared_bytes]
+    groups = [
+        g for g in range(2, most + 1) if 2 * _piece_bytes(schedule, size, g) <= facts.shared_bytes
+    ]
     group = min((1, *groups), key=lambda group: threads(group) / group)
-    half = round_up(size, 64) // 2
     defines = {
         "THREADS": threads(group),
         "BLOCKS": residents // threads(group),
@@ -188,5 +209,5 @@ def _solve_pieces(
         *(reduced.d, reduced.e, task.n, level, pieces, group, values),
         *(vectors.address, vectors.parts, task.first, vectors.width, reduced.exponents, STATUS),
         *(words, word_count),
-        shared_bytes=shared_bytes(group),
+        shared_bytes=_piece_bytes(schedule, size, group),
     )

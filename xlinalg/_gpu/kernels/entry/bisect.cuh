@@ -3,8 +3,8 @@
 // In:  d and e of matrices that were scaled by 2^exponent.
 // Out: `count` eigenvalues of each from index `first`, unscaled. They ascend whatever rounding does
 //      to the counts, as all searches of a matrix cut the same intervals at the same points.
-// Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per eigenvalue, each
-//      of which counts at one point, so that a round narrows the interval by TEAM + 1.
+// Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per VALUES eigenvalues,
+//      which share the loads. Each lane counts at one point, so a round narrows an interval by TEAM + 1.
 // Scratch: 1 + round_up(n, kRun) `rows` for each matrix.
 #include "core/pack.cuh"
 #include "large_hermitian/wanted.cuh"
@@ -42,61 +42,81 @@ XL_KERNEL(THREADS) bound_spectra(const Real* d, const Real* e, int n, long long 
   }
 }
 
+// A Sturm sequence, which counts the eigenvalues below x.
+template <class R>
+struct Sturm;
+
 // Single precision follows the pivots. No coupling is zero, so an infinite one does no harm.
-XL_INLINE int count_below(const SturmRow* __restrict__ rows, int n, float x) {
-  float inverse = 0;
+template <>
+struct Sturm<float> {
+  float x, inverse = 0;
   int count = 0;
-#pragma unroll 2
-  for (int first = 0; first < n; first += kRun) {
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const SturmRow row = rows[first + i];
-      const float pivot = multiply_add(-float(row.coupling), inverse, float(row.diagonal) - x);
-      count += unsigned(__float_as_int(pivot)) >> 31;
-      inverse = rough_reciprocal(pivot);
-    }
+
+  XL_INLINE void take(float diagonal, float coupling) {
+    const float pivot = multiply_add(-coupling, inverse, diagonal - x);
+    count += unsigned(__float_as_int(pivot)) >> 31;
+    inverse = rough_reciprocal(pivot);
   }
-  return count;
-}
+  XL_INLINE void end_run() {}
+};
 
 // Double precision has the range to follow the leading minors, which spares it the slow division.
 // A row shrinks the pair by at most 2^-112, so once in a run is often enough to rescale it.
-XL_INLINE int count_below(const SturmRow* __restrict__ rows, int n, double x) {
-  double minor = 1, before = 0;
+template <>
+struct Sturm<double> {
+  double x, minor = 1, before = 0;
   unsigned signs = 0;
   int count = 0;
-#pragma unroll 2
-  for (int first = 0; first < n; first += kRun) {
-#pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      const SturmRow row = rows[first + i];
-      before = multiply_add(row.diagonal - x, minor, -row.coupling * before);
-      exchange(minor, before);
-      signs = signs << 1 | unsigned(__double_as_longlong(minor) >> 32) >> 31;
-    }
+
+  XL_INLINE void take(double diagonal, double coupling) {
+    before = multiply_add(diagonal - x, minor, -coupling * before);
+    exchange(minor, before);
+    signs = signs << 1 | unsigned(__double_as_longlong(minor) >> 32) >> 31;
+  }
+  XL_INLINE void end_run() {
     count += __popc((signs ^ signs >> 1) & ((1 << kRun) - 1));
     const double scale = power_of_two<double>(-larger(exponent_of(minor), exponent_of(before)));
     minor *= scale, before *= scale;
   }
-  return count;
-}
+};
 
 XL_KERNEL(THREADS) bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exponents,
                           Real* values, int first, int count) {
   const Lanes<TEAM, true> team;
-  // Spare teams repeat the last value, to stay in step with their warp.
-  const long long mine = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
-  const long long value = smaller(mine, batch * count - 1), matrix = value / count;
-  const int index = first + (value - matrix * count);
+  const int teams = ceil_div(count, VALUES);
+  const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
+  // Spare teams repeat the last matrix, to stay in step with their warp.
+  const long long matrix = smaller(number / teams, batch - 1);
+  const int place = (number - matrix * teams) * VALUES;
   rows += matrix * (1 + round_up(n, kRun));
 
-  Real low = -1, width = 2;
+  Real lows[VALUES], width = 2;
+#pragma unroll
+  for (Real& low : lows) low = -1;
 #pragma unroll 1
   while (width > Limits<Real>::eps / 2) {
     width *= Real(1) / (TEAM + 1);
-    const Real point = multiply_add(Real(team.rank + 1), width, low);
-    low = multiply_add(Real(team.sum<int>(count_below(rows + 1, n, point) <= index)), width, low);
+    Sturm<Real> sequences[VALUES];
+#pragma unroll
+    for (int v = 0; v < VALUES; ++v) sequences[v].x = multiply_add(Real(team.rank + 1), width, lows[v]);
+#pragma unroll 2
+    for (int run = 0; run < n; run += kRun) {
+#pragma unroll
+      for (int i = 1; i <= kRun; ++i) {
+        const SturmRow row = rows[run + i];
+#pragma unroll
+        for (Sturm<Real>& sequence : sequences) sequence.take(row.diagonal, row.coupling);
+      }
+#pragma unroll
+      for (Sturm<Real>& sequence : sequences) sequence.end_run();
+    }
+#pragma unroll
+    for (int v = 0; v < VALUES; ++v)
+      lows[v] = multiply_add(Real(team.sum<int>(sequences[v].count <= first + place + v)), width, lows[v]);
   }
-  if (team.rank == 0 && mine == value)
-    values[value] = unscaled(multiply_add(low + width / 2, rows[0].coupling, rows[0].diagonal), exponents[matrix]);
+#pragma unroll
+  for (int v = 0; v < VALUES; ++v) {
+    const Real value = multiply_add(lows[v] + width / 2, rows[0].coupling, rows[0].diagonal);
+    if (team.rank == 0 && place + v < count) values[matrix * count + place + v] = unscaled(value, exponents[matrix]);
+  }
 }

@@ -5,18 +5,19 @@
 // Scratch: `squares` and `factors`, of WIDTH x WIDTH for each block.
 #include "large_hermitian/reflector_blocks.cuh"
 
+static_assert(WIDTH % kTileRows == 0 && WIDTH % kTileColumns == 0, "tiles must not leave a block");
+
 // Row l of a block's square gets v_j^H v_l at j, where j > l. Matrices with many equal entries
 // give reflectors that are nearly parallel, and in plain sums all their errors would add up.
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 overlaps(const Scalar* matrices, int ld, int n, Scalar* squares) {
   const ProductTile tile(WIDTH, WIDTH);
   if (tile.column + kTileColumns <= tile.row) return;
-  const int blocks = ceil_div(n, WIDTH), block = tile.problem % blocks;
-  const Scalar* const a = matrices + 1LL * (tile.problem / blocks) * n * ld;
+  const int block = tile.problem % blocks_of(n), matrix = tile.problem / blocks_of(n);
   Scalar* const corner = squares + (1LL * tile.problem * WIDTH + tile.row) * WIDTH + tile.column;
   multiply_operands<Scalar, true>(
-      Reflectors<true, false>{a, ld, n, block * WIDTH + tile.row, 0},
-      Reflectors<true, true>{a, ld, n, block * WIDTH + tile.column, 0}, rows_of_block(n, block),
+      Reflectors<true, false>(matrices, matrix, ld, n, block, tile.row, 0),
+      Reflectors<true, true>(matrices, matrix, ld, n, block, tile.column, 0), rows_of_block(n, block),
       Result<Scalar>{corner, WIDTH, WIDTH - tile.row, WIDTH - tile.column});
 }
 
@@ -27,14 +28,14 @@ XL_KERNEL(256) triangles(const Scalar* __restrict__ squares, const Scalar* __res
   constexpr int kParts = WIDTH / 32;
   const Warp32 warp;
   const long long task = blockIdx.x * 8LL + threadIdx.x / 32, problem = task / WIDTH;
-  const int c = task % WIDTH, blocks = ceil_div(n, WIDTH), first = problem % blocks * WIDTH;
+  const int c = task % WIDTH, blocks = blocks_of(n), first = first_of_block(n, problem % blocks);
   squares += problem * WIDTH * WIDTH;
   Scalar sums[kParts], taus[kParts];
 #pragma unroll
   for (int p = 0; p < kParts; ++p) {
     const int j = p * 32 + warp.rank, k = first + j;
     sums[p] = Real(j == c);
-    taus[p] = k > 0 && k < n ? tau[problem / blocks * n + k] : Real(0);
+    taus[p] = k > 0 ? tau[problem / blocks * n + k] : Real(0);
   }
 #pragma unroll
   for (int p = 0; p < kParts; ++p) {
@@ -55,13 +56,13 @@ XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 projectors(const Scalar* matrices, int ld, int n, const Scalar* factors,
            Scalar* transposes) {
   const ProductTile tile(n - 1, WIDTH);
-  const int blocks = ceil_div(n, WIDTH), block = tile.problem % blocks, matrix = tile.problem / blocks;
+  const int block = tile.problem % blocks_of(n), matrix = tile.problem / blocks_of(n);
   const int rows = rows_of_block(n, block) - tile.row, columns = WIDTH - tile.column;
   if (rows <= 0) return;
   const Scalar* const factor = factors + 1LL * tile.problem * WIDTH * WIDTH + tile.column;
   Scalar* const corner = transposes + projector_start(matrix, n, block) + tile.row * WIDTH + tile.column;
   multiply_operands<Scalar>(
-      Reflectors<false, true>{matrices + 1LL * matrix * n * ld, ld, n, block * WIDTH, tile.row},
+      Reflectors<false, true>(matrices, matrix, ld, n, block, 0, tile.row),
       Stored<Scalar>{factor, WIDTH, WIDTH, columns}, smaller(WIDTH, tile.column + kTileColumns),
       Result<Scalar>{corner, WIDTH, rows, columns});
 }

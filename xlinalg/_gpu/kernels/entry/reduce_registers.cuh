@@ -3,14 +3,15 @@
 // In:  see reduction.cuh; order <= SIDE * TILES + 1.
 // Out: the steps down to a leading block of order SIDE * TILES_LEFT + 1. With no tiles left the
 //      reduction is complete.
-// Who: a block of SIDE x SIDE threads per matrix. The matrix is cut into tiles of that shape, and
-//      thread (p, q) has entry (p, q) of each tile on or above the diagonal, so that all stay busy
-//      as it shrinks. Tile columns from HELD_TILES on, which go first, wait in shared memory.
-//      A step costs two barriers.
-// Scratch: `Shared`.
+// Who: a team of SIDE x SIDE threads per matrix: a block, or a part of its only warp. The matrix is
+//      cut into tiles of that shape, and thread (p, q) has entry (p, q) of each tile on or above the
+//      diagonal, so that all stay busy as it shrinks. Tile columns from HELD_TILES on, which go
+//      first, wait in shared memory. A step costs two barriers.
+// Scratch: `Shared`, in SHARED_BYTES for each team.
 #include "large_hermitian/reduction.cuh"
 
-constexpr int kThreads = SIDE * SIDE, kWarps = kThreads / 32, kSize = SIDE * TILES;
+constexpr int kTeam = SIDE * SIDE, kThreads = larger(kTeam, kLanes), kWarps = ceil_div(kTeam, 32);
+constexpr int kSize = SIDE * TILES;
 constexpr int kPack = Pack<Scalar>::kSize;
 constexpr int kOwnedRows = (TILES + SIDE - 1) / SIDE;
 constexpr int kHeld = HELD_TILES * (HELD_TILES + 1) / 2, kOverflow = TILES * (TILES + 1) / 2 - kHeld;
@@ -27,7 +28,7 @@ struct CyclicVector {
 };
 
 // The paddings put the stores of a warp into different banks.
-constexpr int kBanks = 128 / sizeof(Scalar), kPadded = (kSize + kBanks - 1) / kBanks * kBanks;
+constexpr int kBanks = smaller<int>(128 / sizeof(Scalar), kTeam), kPadded = round_up(kSize, kBanks);
 constexpr int kRowSumStride = kPadded + SIDE % kBanks;
 constexpr int kColumnSumStride = kPadded + (kBanks > SIDE ? kBanks / SIDE : 1);
 
@@ -39,22 +40,25 @@ struct Shared {
   Scalar column[kSize];
   // Each thread's shares of A x: from its entries' rows, and from their mirror images.
   Scalar row_sums[SIDE * kRowSumStride], column_sums[SIDE * kColumnSumStride];
-  Scalar overflow[kOverflow * kThreads + 1];
+  Scalar overflow[kOverflow * kTeam + 1];
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES, "the launcher's count is out of date");
 
+XL_INLINE int team_in_block() { return kTeam == kThreads ? 0 : threadIdx.x / kTeam; }
+
 struct Reducer {
   Reduction& out;
-  Shared& shared = *shared_memory<Shared>();
-  const int p = threadIdx.x % SIDE, q = threadIdx.x / SIDE;
+  Shared& shared = *reinterpret_cast<Shared*>(shared_memory<char>() + team_in_block() * SHARED_BYTES);
+  const int rank = kTeam == kThreads ? threadIdx.x : threadIdx.x % kTeam;
+  const int p = unsigned(rank) % SIDE, q = unsigned(rank) / SIDE;
   Scalar held[kHeld];
-  Scalar next_column[kOwnedRows];  // for the rows threadIdx.x, threadIdx.x + kThreads, ...
+  Scalar next_column[kOwnedRows];  // for the rows rank, rank + kTeam, ...
 
   XL_INLINE explicit Reducer(Reduction& reduction) : out(reduction) {}
 
   XL_INLINE Scalar& entry(int i, int j) {
     const int number = j * (j + 1) / 2 + i;
-    return j < HELD_TILES ? held[number] : shared.overflow[(number - kHeld) * kThreads + threadIdx.x];
+    return j < HELD_TILES ? held[number] : shared.overflow[(number - kHeld) * kTeam + rank];
   }
 
   // Calls visit(entry, i, j) for the tiles in the first Tiles columns.
@@ -76,7 +80,7 @@ struct Reducer {
     const Scalar corner = out.source(size, size);
 #pragma unroll
     for (int m = 0; m < kOwnedRows; ++m) {
-      const int row = threadIdx.x + m * kThreads;
+      const int row = rank + m * kTeam;
       next_column[m] = row < size ? out.source(row, size) : Scalar(0);
     }
     if (out.is_first) {
@@ -84,20 +88,22 @@ struct Reducer {
       for_each<TILES>([&](Scalar& a, int, int) { peak = larger(peak, peak_of(a)); });
 #pragma unroll
       for (int m = 0; m < kOwnedRows; ++m) peak = larger(peak, peak_of(next_column[m]));
-      out.adopt_peak(Block<kThreads>{shared.warp_sums}.max(peak), threadIdx.x == 0);
+      if constexpr (kTeam > kLanes) peak = Block<kThreads>{shared.warp_sums}.max(peak);
+      else peak = Lanes<smaller(kTeam, kLanes), true>().max(peak);
+      out.adopt_peak(peak, rank == 0);
       for_each<TILES>([&](Scalar& a, int, int) { a = out.scaled(a); });
     }
-    if (threadIdx.x == 0) out.record_diagonal(size, out.scaled(corner));
+    if (rank == 0) out.record_diagonal(size, out.scaled(corner));
 #pragma unroll
     for (int m = 0; m < kOwnedRows; ++m) {
-      const int row = threadIdx.x + m * kThreads;
+      const int row = rank + m * kTeam;
       if (row < kSize) publish(m, {Real(0), Real(0), out.scaled(next_column[m])}, size - 1);
     }
     __syncthreads();
   }
 
   XL_INLINE void publish(int m, const EliminatedRow<Scalar>& result, int next_pivot) {
-    const int row = threadIdx.x + m * kThreads;
+    const int row = rank + m * kTeam;
     next_column[m] = result.column;
     shared.v[row] = result.v;
     shared.w[row] = result.w;
@@ -137,8 +143,8 @@ struct Reducer {
     energy += real(conj(x_column) * column_sum);
     shared.column_sums[p * kColumnSumStride + q + J * SIDE] = column_sum;
     if constexpr (J + 1 < Most) {
-      if (J + 1 < Least || J + 1 < tiles)
-        return multiply_columns<Least, Most, J + 1>(tiles, has_pivot, x, row_sums, norm2, energy);
+      const bool goes_on = (J + 1 < Least) | (J + 1 < tiles);
+      if (goes_on) return multiply_columns<Least, Most, J + 1>(tiles, has_pivot, x, row_sums, norm2, energy);
     }
 #pragma unroll
     for (int i = 0; i <= J; ++i)
@@ -159,25 +165,25 @@ struct Reducer {
     const Lanes<SIDE, true> tile_column;
     norm2 = tile_column.sum(norm2);
     column_sum = tile_column.sum(column_sum);
-    energy = Lanes<32, true>().sum(energy);
-    if (threadIdx.x % 32 == 0) shared.warp_sums[threadIdx.x / 32] = 2 * energy;
+    energy = Lanes<smaller(kTeam, 32), true>().sum(energy);
+    if (rank % 32 == 0) shared.warp_sums[rank / 32] = 2 * energy;
     if (has_pivot && p == 0) shared.product_pivot = column_sum;
 #pragma unroll
     for (int m = 0; m * SIDE < Most; ++m)
-      if (int(threadIdx.x) + m * kThreads == pivot) shared.alpha = next_column[m];
+      if (rank + m * kTeam == pivot) shared.alpha = next_column[m];
     return norm2;
   }
 
   // A thread per row works out v, w and the next x.
   template <int Most>
   XL_INLINE void finish(int tiles, int k, Real norm2) {
-    if (int(threadIdx.x) >= tiles * SIDE) return;
+    if (rank >= tiles * SIDE) return;
     const int pivot = k - 1;
     const Elimination<Scalar> step(shared.alpha, norm2, tree_sum<kWarps>(shared.warp_sums),
                                    shared.product_pivot, real(shared.column[pivot]));
 #pragma unroll
     for (int m = 0; m * SIDE < Most; ++m) {
-      const int row = threadIdx.x + m * kThreads;
+      const int row = rank + m * kTeam;
       if (row >= tiles * SIDE) break;
       Scalar product = tree_sum<SIDE, kColumnSumStride>(shared.column_sums + row);
       if (row < (tiles - 1) * SIDE) product += tree_sum<SIDE, kRowSumStride>(shared.row_sums + row);
@@ -214,8 +220,10 @@ struct Reducer {
   }
 };
 
-XL_KERNEL(kThreads, BLOCKS) reduce_registers(REDUCTION_PARAMETERS) {
-  Reduction reduction(blockIdx.x, REDUCTION_ARGUMENTS);
+XL_KERNEL(kThreads, BLOCKS) reduce_registers(REDUCTION_PARAMETERS, long long batch) {
+  // Spare teams repeat the last matrix, in step with its own team.
+  const long long matrix = 1LL * blockIdx.x * (kThreads / kTeam) + team_in_block();
+  Reduction reduction(smaller(matrix, batch - 1), REDUCTION_ARGUMENTS);
   Reducer reducer(reduction);
   reducer.load(order - 1);
   reducer.reduce<TILES>(order - 1);

@@ -14,23 +14,21 @@ project(const Scalar* transposes, int n, int block, const Scalar* vectors, int c
   const ProductTile tile(WIDTH, count);
   const long long matrix = tile.problem % batch, first = tile.problem / batch * span;
   const int depth = smaller<int>(span, rows_of_block(n, block) - first), columns = count - tile.column;
-  const int rows = smaller(WIDTH, n - block * WIDTH) - tile.row;
-  if (rows <= 0 || are_unwanted(matrix, count, tile.column, kTileColumns, INTERVAL_ARGUMENTS)) return;
+  const int rows = WIDTH - tile.row;
+  if (are_unwanted(matrix, count, tile.column, kTileColumns, INTERVAL_ARGUMENTS)) return;
   multiply_operands<Scalar>(
       Stored<Scalar>{transposes + projector_start(matrix, n, block) + first * WIDTH + tile.row, WIDTH, depth, rows},
       Stored<Scalar>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns}, depth,
       Result<Scalar>{shadows + (1LL * tile.problem * WIDTH + tile.row) * count + tile.column, count, rows, columns});
 }
 
-// Adds up the first `used` of each matrix's `size` entries.
-XL_KERNEL(256) add_shadows(Scalar* shadows, int batch, int size, int used, int splits) {
-  const int thread = blockIdx.x * 256 + threadIdx.x;
-  if (thread >= batch * used) return;
-  shadows += thread / used * size + thread % used;
+XL_KERNEL(256) add_shadows(Scalar* shadows, int size, int parts) {
+  const int i = blockIdx.x * 256 + threadIdx.x;
+  if (i >= size) return;
   Scalar sum = Real(0);
 #pragma unroll 4
-  for (int split = 0; split < splits; ++split) sum += shadows[1LL * split * batch * size];
-  *shadows = sum;
+  for (int part = 0; part < parts; ++part) sum += shadows[part * size + i];
+  shadows[i] = sum;
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
@@ -39,10 +37,10 @@ subtract(const Scalar* matrices, int ld, int n, int block,
   const ProductTile tile(rows_of_block(n, block), count);
   const long long matrix = tile.problem;
   if (are_unwanted(matrix, count, tile.column, kTileColumns, INTERVAL_ARGUMENTS)) return;
-  const int depth = smaller(WIDTH, n - block * WIDTH), columns = count - tile.column;
+  const int columns = count - tile.column;
   multiply_operands<Scalar>(
-      Reflectors<false, false>{matrices + 1LL * matrix * n * ld, ld, n, block * WIDTH, tile.row},
-      Stored<Scalar>{shadows + matrix * WIDTH * count + tile.column, count, depth, columns}, depth,
+      Reflectors<false, false>(matrices, matrix, ld, n, block, 0, tile.row),
+      Stored<Scalar>{shadows + matrix * WIDTH * count + tile.column, count, WIDTH, columns}, WIDTH,
       Result<Scalar, true>{vectors + (matrix * n + tile.row) * count + tile.column, count,
                            rows_of_block(n, block) - tile.row, columns});
 }

@@ -83,7 +83,7 @@ struct Columns {
   }
 };
 
-XL_KERNEL(256) reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau,
+XL_KERNEL(THREADS) reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau,
                                Scalar* vectors, int count, INTERVAL_PARAMETERS) {
   constexpr int kWarpColumns = kLanes / TEAM * COLUMNS;
   const int block_columns = blockDim.x / TEAM * COLUMNS;

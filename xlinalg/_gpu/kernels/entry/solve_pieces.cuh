@@ -37,7 +37,7 @@ XL_INLINE Real solve_leaf(Real top, Real bottom, Real coupling, int i, Real* row
 // One half's `size` rows of a merged vector.
 XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows, const ColumnRecord& column,
                              RealOrComplexRows merged) {
-  constexpr int kRows = 4;
+  constexpr int kRows = HALF * sizeof(Real) > 256 ? 2 : 4;  // at once, as registers allow
   Real factors[HALF];
 #pragma unroll
   for (int first = 0; first < HALF; first += 4) {
