@@ -97,7 +97,7 @@ def test_a_repeated_solve_gets_a_matrix_of_full_rank(dtype):
     assert ranks == [0, N]
 
 
-def test_values_alone_are_kept_from_squares_that_underflow(dtype, rng):
+def test_the_library_is_kept_from_squares_that_underflow(dtype, rng):
     tiny, eps = np.finfo(dtype).tiny, np.finfo(dtype).eps
     a = matrices.hermitian_families(rng, N, dtype)["nearly_diagonal"]
     (seen,) = inputs_to_library(xlinalg.eigvalsh, a)
@@ -160,7 +160,7 @@ def test_the_library_sees_only_finite_entries_near_one(function, rng):
     a[1] *= 1e-30
     a[2, 4, 1], a[3, 2, 2] = np.nan, np.inf
     peaks = np.sort(np.abs(inputs_to_library(function, a, errors="nan")).max(axis=(1, 2)))
-    assert (peaks[:2] == 0).all()
+    assert (peaks[:2] < 1e-13).all()
     assert ((peaks[2:] > 0.25) & (peaks[2:] < 8)).all()
 
 

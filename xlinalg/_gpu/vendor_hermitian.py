@@ -2,8 +2,8 @@
 
 On some matrices of low rank cuSOLVER returns vectors that are far from orthogonal, and no error.
 Every result is probed for that. A matrix that fails is perturbed by a rounding error and solved
-again, as is one that did not converge. The same fault can spoil the values, which cannot be probed
-without vectors, so there a far smaller perturbation prevents it.
+again, as is one that did not converge. The same fault can spoil the values, which no probe sees,
+so a far smaller perturbation goes into the first attempt.
 """
 
 from __future__ import annotations
@@ -23,7 +23,6 @@ from xlinalg._problem import Stack, Task
 _LARGEST_JACOBI_ORDER = 32
 _LARGEST_BATCHED_ORDER = 2048
 _STREAMS = 8
-_NONE, _EPS, _EPS_SQUARED = range(3)  # How much noise the kernel `load` adds.
 
 
 def supports(device: Gpu, task: Task) -> str | None:
@@ -56,8 +55,7 @@ def _attempt(attempt: Attempt, stack: Stack) -> None:
     peaks, order = attempt.zeros(), attempt.zeros(n)
     work, values = attempt.empty(task.dtype, n, n), attempt.empty(task.real_dtype, n)
     attempt.on_lines("measure", stack.a, lower, peaks)
-    noise = _EPS if attempt.number else _NONE if task.problem.right else _EPS_SQUARED
-    attempt.on_lines("load", stack.a, lower, peaks, noise, attempt.number, work)
+    attempt.on_lines("load", stack.a, lower, peaks, attempt.number, work)
 
     call = _call(backend, task)
     info = backend.solve(call, work, values, streams=_streams(call))

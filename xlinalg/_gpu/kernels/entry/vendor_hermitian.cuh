@@ -15,17 +15,16 @@ XL_KERNEL(THREADS) measure(XL_ATTEMPT, const Scalar* a, int lower, Peak* peaks) 
 }
 
 // cuSOLVER's reflectors are not unitary where a column's squares underflow, and noise keeps them
-// from it. With `noise` 1 each entry moves by up to eps times the largest, which gives the matrix
-// full numerical rank. With 2 it moves by eps^2 times that, which only lifts zeros and tiny entries.
-XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peaks, int noise, int seed,
-                        Scalar* work) {
-  const Real amplitude = noise == 1 ? Limits<Real>::eps : abs2(Limits<Real>::eps);
+// from it. With seed 0 each entry moves by up to eps^2 times the largest, which only lifts zeros and
+// tiny entries. With any other it moves by eps times that, which gives full numerical rank.
+XL_KERNEL(THREADS) load(XL_ATTEMPT, const Scalar* a, int lower, const Peak* peaks, int seed, Scalar* work) {
+  const Real amplitude = seed ? Limits<Real>::eps : abs2(Limits<Real>::eps);
   for_each_line(chosen, count, n, [&](Line line) {
     const int j = line.index;
     XL_SHARE_OUT(i, Warp(), 0, n) {
-      Scalar entry = peaks[line.slot].scale(hermitian_entry(row_major(a, line.matrix, n), lower, i, j));
-      if (noise) entry += amplitude * random_real(seed, larger(i, j) * n + smaller(i, j));
-      column_major(work, line.slot, n)(i, j) = entry;
+      const Scalar entry = peaks[line.slot].scale(hermitian_entry(row_major(a, line.matrix, n), lower, i, j));
+      const Real noise = amplitude * random_real(seed, larger(i, j) * n + smaller(i, j));
+      column_major(work, line.slot, n)(i, j) = entry + noise;
     }
   });
 }
