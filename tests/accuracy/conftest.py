@@ -18,7 +18,8 @@ class Forced:
         self.is_emulated = route.on_gpu and not self.target.is_real_gpu
 
     def serves(self, n):
-        task = Task(Problem(self.hermitian, right=True), np.dtype(float), n, 1)
+        problem = Problem(self.hermitian, right=True, route=self.route.name)
+        task = Task(problem, np.dtype(float), n, 1)
         return self.route.refusal(self.target.device, task) is None
 
     def orders(self, everywhere, unless_emulated):
