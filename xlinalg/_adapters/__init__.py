@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import sys
 from typing import Any, Protocol
 
 from xlinalg._problem import Array, Layout, Problem
@@ -37,7 +36,7 @@ def adapter_for(a: object, b: object = None) -> Adapter:
     if b is not None and isinstance(a, list | tuple):
         a = b
     kind = type(a)
-    if "torch" in sys.modules and isinstance(a, sys.modules["torch"].Tensor):
+    if hasattr(kind, "__torch_function__"):
         # torch.compile can trace an import statement, but neither importlib nor a changing cache.
         from xlinalg._adapters import torch
 
