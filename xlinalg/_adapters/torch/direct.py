@@ -114,18 +114,17 @@ def _readable(tensor: Any) -> Any:
 def _solve_on_gpu(
     device: CupyGpu, layout: Layout, specs: list[_Output], a: Any, b: Any, outputs: Any
 ) -> None:
-    # Views through raw pointers are several times cheaper than DLPack.
     views = [
-        device.xp.ndarray(shape, dtype, borrowed.memory(device, output.data_ptr(), size, output))
+        _view(device, output.data_ptr(), size, shape, dtype)
         for (_, _, shape, dtype, size), output in zip(specs, outputs, strict=True)
     ]
-    a, b = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
+    operands = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
     small = layout.task.batch * layout.task.matrix_bytes <= _SMALL_BYTES
     if small and not torch.cuda.is_current_stream_capturing():
-        _solve.solve(device, layout, a, b, views)
+        _solve.solve(device, layout, *operands, views)
     else:
         with device.xp.cuda.using_allocator(_allocator(device)):
-            _solve.solve(device, layout, a, b, views)
+            _solve.solve(device, layout, *operands, views)
 
 
 def _as_cupy(device: CupyGpu, tensor: Any) -> Array:
@@ -133,8 +132,23 @@ def _as_cupy(device: CupyGpu, tensor: Any) -> Array:
     if not tensor.is_contiguous():
         strides = tuple(step * dtype.itemsize for step in tensor.stride())
         size = tensor.untyped_storage().nbytes() - tensor.storage_offset() * dtype.itemsize
-    pointer = borrowed.memory(device, tensor.data_ptr(), size, tensor)
-    return device.xp.ndarray(tensor.shape, dtype, pointer, strides)
+    return _view(device, tensor.data_ptr(), size, tensor.shape, dtype, strides)
+
+
+@functools.lru_cache(maxsize=256)
+def _view(
+    device: CupyGpu,
+    address: int,
+    size: int,
+    shape: Shape,
+    dtype: DType,
+    strides: Shape | None = None,
+) -> Array:
+    """A CuPy array that owns nothing, so the caller must hold the tensor while it is in use.
+
+    That is several times cheaper than DLPack, and in a loop torch hands out the same addresses.
+    """
+    return device.xp.ndarray(shape, dtype, borrowed.memory(device, address, size, None), strides)
 
 
 @functools.cache
