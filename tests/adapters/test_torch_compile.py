@@ -108,6 +108,18 @@ def test_an_exported_program_is_saved_loaded_and_differentiated(library, rng):
     assert_close(slope, torch.func.jvp(hermitian_loss, (a,), (a.cos(),))[1])
 
 
+def test_an_exported_funmh_runs_but_refuses_to_be_differentiated(library, rng):
+    class Model(torch.nn.Module):
+        def forward(self, a):
+            return function_loss(a)
+
+    a = library.put(pencils.definite(rng, (2, 3, 3), float))
+    program = torch.export.export(Model(), (a,)).module()
+    assert_close(program(2 * a), function_loss(2 * a))
+    with pytest.raises(NotImplementedError, match="exported"):
+        value_and_gradient(program, a)
+
+
 @pytest.mark.parametrize(
     ("overload", "problem"),
     [

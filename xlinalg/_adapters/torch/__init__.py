@@ -38,6 +38,9 @@ def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
     """V diag(mapped) V^H, differentiable as func(A)."""
+    # Some versions of Dynamo take `is_exporting()` for true whenever they compile.
+    if getattr(torch.compiler, "_is_exporting_flag", False):
+        return torch.ops.xlinalg.compose(v, mapped)
     if torch.compiler.is_dynamo_compiling():
         from xlinalg._adapters.torch import compiled
 

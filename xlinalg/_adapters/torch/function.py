@@ -30,13 +30,17 @@ def recompose_with_slopes(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> A
     return _Recompose.apply(a.to(v.dtype), w, v, mapped, slopes)
 
 
+def _compose(v: Any, mapped: Any) -> Array:
+    # A view, which a product of stacks is, could not be changed in place by a Function's caller.
+    return matrix_function.compose(ALGEBRA, v, mapped).detach()
+
+
 class _Recompose(Function):  # type: ignore[misc]
     """V diag(mapped) V^H, whose first derivative goes to `a` and `mapped`, bypassing V."""
 
     @staticmethod
     def forward(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
-        # A view, which a product of stacks is, could not be changed in place by the caller.
-        return matrix_function.compose(ALGEBRA, v, mapped).detach()
+        return _compose(v, mapped)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -75,11 +79,25 @@ class _RecomposeWhole(Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, a: Any, spectrum: matrix_function.Spectrum) -> Array:
         ctx.save_for_backward(*spectrum)
-        return _Recompose.forward(a, *spectrum)
+        return _compose(spectrum.v, spectrum.mapped)
 
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
         return function_vjp(matrix_function.Spectrum(*ctx.saved_tensors), cotangent, whole=True)
+
+
+class _ComposeExported(Function):  # type: ignore[misc]
+    """An exported program cannot hold the slopes, without which the derivative would be wrong."""
+
+    @staticmethod
+    def forward(ctx: Any, v: Any, mapped: Any) -> Array:
+        return _compose(v, mapped)
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: Any) -> Any:
+        raise NotImplementedError(
+            "funmh has no derivative in an exported program: use torch.compile"
+        )
 
 
 def _slopes(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
@@ -108,3 +126,8 @@ def _pull_back_ones(pull_back: Callable[[Any], Any], mapped: Any) -> Array:
     ones = torch.ones_like(mapped)
     real = pull_back(ones)[0]
     return torch.complex(real, pull_back(1j * ones)[0]) if mapped.is_complex() else real
+
+
+_LIBRARY = torch.library.Library("xlinalg", "FRAGMENT")
+_LIBRARY.define("compose(Tensor v, Tensor mapped) -> Tensor")
+_LIBRARY.impl("compose", _ComposeExported.apply, "CompositeImplicitAutograd")
