@@ -126,15 +126,17 @@ def test_mistakes_raise_while_tracing(library):
 def test_explicit_sharding_is_kept(library):
     explicit = (jax.sharding.AxisType.Explicit,)
     with jax.set_mesh(jax.make_mesh((1,), ("stack",), explicit, devices=[library.device])):
-        a = jax.device_put(np.eye(2)[None], jax.P("stack"))
+        a = jax.device_put(np.tile(np.eye(2), (3, 1, 1)), jax.P("stack"))
         assert xlinalg.eigvalsh(a).sharding.spec == jax.P("stack", None)
-        assert_close(jax.grad(lambda x: xlinalg.eigvalsh(x).sum())(a), a)
+        assert_close(library.jit(jax.grad(lambda x: xlinalg.eigvals(x).real.sum()))(a), a)
 
 
 def test_shard_map(library, rng):
     a = pencils.hermitian(rng, (4, 3, 3), float)
     mesh, spec = jax.sharding.Mesh([library.device], ["stack"]), jax.P("stack")
-    solve = jax.shard_map(xlinalg.eigvalsh, mesh=mesh, in_specs=spec, out_specs=spec)
-    assert_close(jax.jit(solve)(library.put(a)), np.linalg.eigvalsh(a))
-    gradient = jax.jit(jax.grad(lambda x: (solve(x) ** 2).sum()))(library.put(a))
+    solve = jax.shard_map(
+        lambda x: xlinalg.eigvals(x).real, mesh=mesh, in_specs=spec, out_specs=spec
+    )
+    assert_close(np.sort(jax.jit(solve)(library.put(a))), np.linalg.eigvalsh(a))
+    gradient = library.jit(jax.grad(lambda x: (solve(x) ** 2).sum()))(library.put(a))
     assert_close(gradient, 2 * a)

@@ -89,7 +89,7 @@ class Jax(NumPy):
 
     def jit(self, function):
         """Optimising for the CPU would take most of the tests' time."""
-        quick = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+        quick = {"xla_backend_optimization_level": 0}
         return self.jax.jit(function, compiler_options=None if self.on_gpu else quick)
 
     def gradient(self, loss, *operands):

@@ -25,11 +25,16 @@ def _is_traced(*arrays: Any) -> bool:
     return any(isinstance(x, jax.core.Tracer) for x in arrays)
 
 
+def _inverse(x: Any) -> Array:
+    # jnp.linalg.inv refuses a stack with an explicit sharding, which its identity lacks.
+    return jnp.linalg.solve(x, jnp.zeros_like(x) + jnp.eye(x.shape[-1], dtype=x.dtype))
+
+
 xp = jnp
 _ALGEBRA = _derivatives.Algebra(
     xp=jnp,
     matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
-    inverse=jnp.linalg.inv,
+    inverse=_inverse,
     is_tracked=_is_traced,
     detach=jax.lax.stop_gradient,
     solve=lambda problem, a: _compiled_solve(problem, a, None),
@@ -44,7 +49,8 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     # What a callback raises surfaces late and in disguise, so mistakes are looked for first.
     if problem.route or problem.device or not _is_traced(a, b):
         problem = _with_checked_route(problem, a, b)
-    results = tuple(_compiled_solve(problem._replace(errors="nan"), a, b))
+    # The interval is only a hint, and each new one would be compiled anew.
+    results = tuple(_compiled_solve(problem._replace(errors="nan", interval=None), a, b))
     if problem.errors == "raise":
         _raise_failures(problem, a, b, results[0])
     return results

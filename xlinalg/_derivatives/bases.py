@@ -41,7 +41,7 @@ def find(algebra: Algebra, problem: Problem, a: Array, w: Array, v: Array) -> tu
     inverse = algebra.inverse(v)
     repeated = _repeated_pairs(algebra, a, w, v, inverse)
     diagonal = algebra.on_diagonal(w)
-    shares = xp.astype(xp.broadcast_to(diagonal, v.shape), xp.real(w).dtype)
+    shares = xp.where(diagonal, 1, xp.zeros_like(xp.real(v)))
     differences = gaps.differences(w)
     own = Basis(v, inverse, shares, gaps.inverse_gaps(algebra, differences, repeated))
     # A Jordan block that rounding has split, by about eps^(1/2), is a neighbour already.
