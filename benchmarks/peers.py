@@ -20,6 +20,8 @@ from xlinalg._solve.plans import usable_cores
 SLICE_MS = 20
 SLOW_MS = 250
 LARGEST_ORDER_ON_CORES = 1024
+# Above this a call takes seconds, all in the cuSOLVER routine that CuPy and torch call too.
+LARGEST_ORDER_IN_JAX = 2048
 
 
 class Peer(NamedTuple):
@@ -52,7 +54,7 @@ def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Itera
     yield Peer("CuPy", plain(getattr(cupy.linalg, call)), granule)
     if importlib.util.find_spec("torch"):
         yield Peer("torch", functools.partial(_in_torch, call), granule)
-    if every_peer and importlib.util.find_spec("jax"):
+    if every_peer and n <= LARGEST_ORDER_IN_JAX and importlib.util.find_spec("jax"):
         yield Peer("JAX", functools.partial(_in_jax, call), granule)
     if hermitian:
         yield Peer("XsyevBatched", plain(vendor_peers.xsyev_batched, vectors), None)

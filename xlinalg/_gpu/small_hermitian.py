@@ -18,7 +18,7 @@ _PAIRED_ROW_BYTES = 128
 _QL_THREADS = 64
 # For each capacity, the rows of the eigenvector matrix that one thread rotates, in single and in
 # double precision. More rows spread the recurrence's cost, until registers limit occupancy.
-_QL_ROWS = {8: (4, 4), 12: (6, 4), 16: (4, 6), 24: (4, 3), 32: (4, 2)}
+_QL_ROWS = {8: (4, 4), 12: (6, 4), 16: (4, 4), 24: (4, 3), 32: (4, 2)}
 
 
 def supports(device: Gpu, task: Task) -> str | None:
