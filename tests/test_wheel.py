@@ -1,4 +1,4 @@
-"""What a user gets from `pip install`: the wheel, built from the sdist, used outside the checkout."""
+"""What `pip install` gives: the wheel, built from the sdist and used outside the checkout."""
 
 import email
 import os
