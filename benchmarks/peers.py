@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import functools
 import importlib.util
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import cupy
-import numpy as np
-import threadpoolctl
 
-import xlinalg
-from benchmarks import vendor_peers
+from benchmarks import cores, vendor_peers
 from benchmarks.harness import measure
 from xlinalg._solve.plans import usable_cores
 
@@ -63,10 +59,9 @@ def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Itera
     on_streams = vendor_peers.xsyevd_on_streams if hermitian else vendor_peers.xgeev_on_streams
     yield Peer("streams", plain(on_streams, vectors), vendor_peers.STREAMS)
     if every_peer and n <= LARGEST_ORDER_ON_CORES:
-        # NumPy keeps the GIL for fewer than 500 matrices, and threads take long to wake.
-        each = max(512, 2**23 // (n + 6) ** 3) if n <= 32 else max(1, 2**23 // n**3)
-        least = usable_cores() * each
-        yield Peer("cores", functools.partial(_on_cores, call), least)
+        # Enough for each core that waking it counts for little.
+        each = max(1, 2**23 // (n + 8) ** 3)
+        yield Peer("cores", lambda a: cores.prepare(call, a.get()), usable_cores() * each)
 
 
 def time_peer(peer: Peer, a: Any) -> Timing:
@@ -109,23 +104,3 @@ def _in_jax(call: str, a: Any) -> Callable[[], Any]:
     operand = jax.numpy.from_dlpack(a)
     compiled = jax.jit(getattr(jax.numpy.linalg, call)).lower(operand).compile()
     return lambda: jax.block_until_ready(compiled(operand))
-
-
-def _on_cores(call: str, a: Any) -> Callable[[], Any]:
-    """LAPACK on host arrays, one thread a matrix."""
-    on_host = a.get()
-    if a.shape[-1] > 32:
-        # NumPy would solve single precision in double.
-        return functools.partial(getattr(xlinalg, call), on_host, route="lapack")
-    pieces = np.array_split(on_host, usable_cores())
-
-    def solve() -> Any:
-        with _blas().limit(limits=1):
-            first, *_ = _threads().map(getattr(np.linalg, call), pieces)
-        return first
-
-    return solve
-
-
-_blas = functools.cache(threadpoolctl.ThreadpoolController)
-_threads = functools.cache(lambda: concurrent.futures.ThreadPoolExecutor(usable_cores()))

@@ -1,0 +1,67 @@
+"""LAPACK on all the host's cores, one matrix a core at a time, as a peer.
+
+Each core has a process, since threads would contend for the GIL and for OpenBLAS's locks. The
+matrices are with the processes before the clock starts, and the results stay there.
+"""
+
+from __future__ import annotations
+
+import functools
+import multiprocessing
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+import threadpoolctl
+
+from xlinalg._solve.plans import usable_cores
+
+
+def prepare(call: str, a: np.ndarray) -> Callable[[], Any]:
+    """Deals the stack out. The function returned solves it, and gives the first matrix's result."""
+    pipes = _workers()[: len(a)]
+    for pipe, piece in zip(pipes, np.array_split(a, len(pipes)), strict=True):
+        pipe.send((call, piece))
+    for pipe in pipes:
+        pipe.recv()
+
+    def solve() -> Any:
+        for pipe in pipes:
+            pipe.send("solve" if pipe is not pipes[0] else "solve and show")
+        first, *_ = [pipe.recv() for pipe in pipes]
+        return first
+
+    return solve
+
+
+@functools.cache
+def _workers() -> list[Any]:
+    context, pipes = multiprocessing.get_context("spawn"), []
+    for _ in range(usable_cores()):
+        ours, theirs = context.Pipe()
+        context.Process(target=_serve, args=(theirs,), daemon=True).start()
+        pipes.append(ours)
+    return pipes
+
+
+def _serve(pipe: Any) -> None:
+    threadpoolctl.threadpool_limits(1)
+    while True:
+        message = pipe.recv()
+        if isinstance(message, tuple):
+            call, piece = message
+            pipe.send(None)
+        else:
+            first = _solve(call, piece)
+            pipe.send(first if message == "solve and show" else None)
+
+
+def _solve(call: str, piece: np.ndarray) -> Any:
+    if piece.shape[-1] <= 32:
+        result = getattr(np.linalg, call)(piece)
+        return tuple(x[:1] for x in result) if isinstance(result, tuple) else result[:1]
+    # NumPy would solve single precision in double.
+    options = {"driver": "evd"} if call.endswith("h") else {}
+    first, *_ = [getattr(scipy.linalg, call)(a, check_finite=False, **options) for a in piece]
+    return tuple(x[None] for x in first) if isinstance(first, tuple) else first[None]
