@@ -79,5 +79,5 @@ XL_INLINE void load_adjacent(const S* first, S (&items)[N]) {
   }
 }
 
-XL_INLINE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
-XL_INLINE constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
+XL_CONSTEXPR int ceil_div(int a, int b) { return (a + b - 1) / b; }
+XL_CONSTEXPR int round_up(int a, int b) { return ceil_div(a, b) * b; }

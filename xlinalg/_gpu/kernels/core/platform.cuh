@@ -9,6 +9,12 @@
 #endif
 
 #define XL_INLINE __device__ __forceinline__
+// For functions that constants outside any function may call: hipRTC evaluates those as host code.
+#ifdef XL_HIP
+#define XL_CONSTEXPR __host__ XL_INLINE constexpr
+#else
+#define XL_CONSTEXPR XL_INLINE constexpr
+#endif
 // Opens an entry point. Its arguments are pointers and integers. The bounds are the threads in a
 // block and, optionally, the blocks that the registers must let a multiprocessor hold.
 #define XL_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)

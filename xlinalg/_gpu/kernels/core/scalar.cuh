@@ -55,9 +55,9 @@ template <class R>
 constexpr R kSafeSquare = Limits<R>::tiny / Limits<R>::eps;
 
 template <class T>
-XL_INLINE constexpr T larger(T a, T b) { return a > b ? a : b; }
+XL_CONSTEXPR T larger(T a, T b) { return a > b ? a : b; }
 template <class T>
-XL_INLINE constexpr T smaller(T a, T b) { return a < b ? a : b; }
+XL_CONSTEXPR T smaller(T a, T b) { return a < b ? a : b; }
 template <class T>
 XL_INLINE void exchange(T& a, T& b) {
   const T first = a;
