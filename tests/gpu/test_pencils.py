@@ -9,7 +9,6 @@ import pytest
 from tests import emulator
 from tests.support import pencils, targets
 from xlinalg._gpu import pencil
-from xlinalg._gpu.product import PRODUCT_SHAPES
 from xlinalg._problem import Problem, Stack, Status, Task
 
 
@@ -46,17 +45,11 @@ def check(target, rng, dtype, batch, n, pencil_type):
 
 
 @pytest.mark.parametrize("pencil_type", [1, 2, 3])
-@pytest.mark.parametrize("n", [1, 3, 8, 13, 17, 32, 33, 64, 101])
-def test_every_size_class(kernels, rng, dtype, n, pencil_type):
-    if not kernels.is_real_gpu and n <= 32 and dtype.char != "fdFD"[(n + pencil_type) % 4]:
-        pytest.skip("the emulator compiles one dtype for each size and type")
-    check(kernels, rng, dtype, 19 if n <= 32 else 2, n, pencil_type)
-
-
-@pytest.mark.parametrize("pencil_type", [1, 3])
-def test_the_largest_product_tile(kernels, rng, monkeypatch, pencil_type):
-    monkeypatch.setattr(pencil.large, "product_shape", lambda *task: PRODUCT_SHAPES["f"][0])
-    check(kernels, rng, np.float32, 2, 161, pencil_type)
+@pytest.mark.parametrize("n", [3, 8, 13, 17, 32, 33, 64, 133])
+def test_every_size_class(kernels, rng, n, pencil_type):
+    # Up to 32, each size class, type and dtype costs a compilation.
+    for dtype in "fdFD"[(n + pencil_type) % 4] if n <= 32 else "fdFD":
+        check(kernels, rng, dtype, 19 if n <= 32 else 2, n, pencil_type)
 
 
 @pytest.mark.gpu
@@ -65,7 +58,7 @@ def test_stacks_that_fill_the_gpu(kernels, rng, dtype, batch, n):
     check(kernels, rng, dtype, batch, n, 1 + (n + dtype.itemsize // 8) % 3)
 
 
-@pytest.mark.parametrize("n", [3, 32, 70])
+@pytest.mark.parametrize("n", [1, 32, 70])
 @pytest.mark.parametrize("facts", [emulator.HOPPER, emulator.CDNA], ids=["reversed", "64 lanes"])
 def test_other_lane_orders_and_widths(rng, n, facts):
     target = targets.Emulator(facts, reverse=facts is emulator.HOPPER)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._gpu.pencil.small import factor_scalars
-from xlinalg._gpu.product import product_shape
+from xlinalg._gpu.product import PRODUCT_SHAPES
 from xlinalg._problem import Array, Task
 
 _PANEL = 32
 _PANEL_THREADS = 128
-_LEAST_TILES_ACROSS = 2
 
 
 class LargeReduction:
@@ -20,10 +19,8 @@ class LargeReduction:
 
     def __init__(self, device: Gpu, task: Task, factors: int) -> None:
         self._device, self._task, n = device, task, task.n
-        # Tiles that are small beside the matrix follow its triangles closely.
-        side = blocks_for(n, _LEAST_TILES_ACROSS)
-        products = task.batch * _LEAST_TILES_ACROSS**2 // 2
-        self._shape = product_shape(device.facts, task.dtype, products, side, side)
+        # On an H100, from n = 64 to 2048, no other tile beats 64 x 64 by more than 4%.
+        self._shape = next(shape for shape in PRODUCT_SHAPES[task.dtype.char] if shape.rows <= 64)
         self._factors = device.xp.empty((factors, n, n + 1), task.dtype)
         self._shared = int(factors == 1)
         self._scratch = device.xp.empty(task.batch * n * n, task.dtype)

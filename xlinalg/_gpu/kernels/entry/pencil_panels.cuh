@@ -9,13 +9,14 @@
 #include "pencil/cholesky.cuh"
 #include "pencil/operands.cuh"
 
-// Fills `rest`, and marks the matrices that are not finite. A block copies a square tile, so that
-// the cache serves whichever of its reads and writes go across the rows.
+// Puts B in `rest`, and marks the matrices that are not finite. A block copies a square tile,
+// so that the cache serves whichever of its reads and writes go across the rows.
 XL_KERNEL(THREADS) load(const Scalar* __restrict__ b, int n, int lower, Scalar* rest, Status* verdicts) {
   const unsigned tiles = (n + PANEL - 1) / PANEL;
   const long long matrix = blockIdx.x / tiles / tiles;
   const int row = blockIdx.x % tiles * PANEL + threadIdx.x % PANEL;
   const int first = blockIdx.x / tiles % tiles * PANEL + threadIdx.x / PANEL;
+  if (row / PANEL < first / PANEL) return;
   const GivenMatrix given(b, matrix, n, lower);
   bool finite = true;
 #pragma unroll

@@ -53,14 +53,18 @@ struct PanelRows {
   }
 };
 
-// The columns of `rest` from `end` on. The rows of the identity that are yet to start stay zero,
-// except in the diagonal tiles, where nothing reads them.
+// The columns of `rest` from `end` on. The panel's own rows of the identity start here, from zero;
+// the later ones are left out.
 struct Remainder : Result<Scalar, true> {
   int end, first_column, first_row;
 
   XL_INLINE bool contains(int column, int row) const {
     const unsigned i = first_row + row, j = first_column + column;
     return Result::contains(column, row) && (int(i) < end || i / PANEL >= j / PANEL);
+  }
+  XL_INLINE Scalar load(int column, int row) const {
+    const bool starts = first_row + row < end && first_row + row >= end - PANEL;
+    return starts ? Scalar(0) : Result::load(column, row);
   }
 };
 
