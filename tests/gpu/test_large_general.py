@@ -42,8 +42,8 @@ def tuned_as(monkeypatch):
 
     def tune(order):
         def borrowed(facts, dtype, n, batch):
-            padded = choose(facts, dtype, n, batch).padded
-            return choose(facts, dtype, order, 1)._replace(padded=padded, slices=2)
+            larger, padded = choose(facts, dtype, order, 1), choose(facts, dtype, n, batch).padded
+            return larger._replace(padded=padded, panels=larger.panels._replace(slices=2))
 
         monkeypatch.setattr(tuning, "choose", borrowed)
         monkeypatch.setattr(stages, "_HELPER_BYTES", 1024)
@@ -73,7 +73,7 @@ def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
     tuned_as(order)
     a = hard_stack(rng, 70, dtype, ["gaussian"])
     chosen = tuning.choose(facts, a.dtype, 70, 1)
-    assert min(chosen.crew, chosen.panels.panel_crew) > 1
+    assert min(chosen.crew, chosen.panels.crew) > 1
     helped = check_everything(with_helpers(facts, reverse), a)
     # Here a block ends before the next starts, so that no helper ever arrives in time.
     alone = targets.Emulator(facts).call(xlinalg.eig, a, left=True, route=ROUTE)
@@ -148,14 +148,16 @@ def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [96, 97, 192, 193, 768, 769])
+@pytest.mark.parametrize("n", [48, 49, 96, 97, 192, 193, 768, 769])
 def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
     names = (*HARD, "hidden_nilpotent", "graded")
     check_everything(kernels, hard_stack(rng, n, dtype, names), balance=False)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("batch", "n"), [(3000, 64), (600, 100), (300, 200), (40, 300), (2, 800)])
+@pytest.mark.parametrize(
+    ("batch", "n"), [(3000, 40), (3000, 64), (600, 100), (20, 150), (300, 200), (40, 300), (2, 800)]
+)
 def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     a = matrices.gaussian(rng, (batch, n, n), dtype)
     (w, v), (w_again, v_again) = (kernels.call(xlinalg.eig, a, route=ROUTE) for _ in range(2))

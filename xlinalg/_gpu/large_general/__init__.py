@@ -8,8 +8,8 @@ from xlinalg._gpu.large_general.stages import Stages
 from xlinalg._problem import Stack, Task
 
 _SMALLEST_ORDER = 33
-# The kernels index a matrix with 32-bit integers.
-_LARGEST_ORDER = 46_000
+# The kernels index a matrix's real and imaginary parts with 32-bit integers.
+_LARGEST_ORDER = 32_000
 
 
 def supports(device: Gpu, task: Task) -> str | None:
@@ -19,7 +19,7 @@ def supports(device: Gpu, task: Task) -> str | None:
 
 
 def prefers(device: Gpu, task: Task) -> bool:
-    return task.n <= 512 or task.n <= 128 * task.batch
+    return task.n <= 4096
 
 
 def workspace(device: Gpu, task: Task) -> int:

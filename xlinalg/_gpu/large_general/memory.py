@@ -20,7 +20,7 @@ class Workspace(NamedTuple):
     h: Array
     """The balanced matrix, then its Hessenberg form, then its Schur form."""
     scratch: Array
-    """A panel's factors and its slices' shares, then the QR iteration's job for its helper blocks."""
+    """A panel's factors and its slices' shares, then the QR iteration's job for its helpers."""
     orders: Array
     """Balancing's permutation and exponents."""
     scaled_values: Array
@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
 def _layout(task: Task, tuning: Tuning) -> list[tuple[Shape, DType]]:
     n, dtype, padded = task.n, task.dtype, tuning.padded
     most_strips = 2 * blocks_for(n, TILE) + 1
-    shares = most_strips * tuning.slices * TILE**2 if tuning.slices > 1 else 0
+    shares = most_strips * tuning.panels.slices * TILE**2 if tuning.panels.slices > 1 else 0
     panel = 3 * tuning.panels.columns * padded + shares
     job = tuning.chain.job_bytes(dtype) // dtype.itemsize if tuning.crew > 1 else 0
     layout: list[tuple[Shape, DType]] = [

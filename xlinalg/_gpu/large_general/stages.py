@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.device import Gpu, Kernel, blocks_for
 from xlinalg._gpu.large_general import memory
-from xlinalg._gpu.large_general.tuning import PACK_BYTES, TILE, Tuning
+from xlinalg._gpu.large_general.tuning import TILE, Tuning
+from xlinalg._gpu.product import ProductShape
 from xlinalg._problem import Array, Stack, Task
 
 # Room for a block's reductions and a panel's dot products.
 _TEAM_BYTES = 2304
-# One block multiplies by less than this before another could be told to.
+# The share of a trailing matrix for which another block is worth telling.
 _HELPER_BYTES = 128 * 1024
 
 
@@ -25,7 +26,7 @@ class Stages:
         self._sides = [side for side in sides if side[0] is not None]
 
     def balance(self, *, equalize: bool, only_harmed: bool) -> None:
-        task, work, threads = self.task, self.work, self.tuning.panels.panel_threads
+        task, work, threads = self.task, self.work, self.tuning.panels.threads
         kernel = self.device.kernel("general_balance", "balance_input", task.dtype, THREADS=threads)
         kernel(
             task.batch,
@@ -41,22 +42,23 @@ class Stages:
             "general_panel",
             "reduce_panel",
             dtype,
-            cooperative=False,
-            THREADS=panels.panel_threads,
-            RESIDENT_BLOCKS=panels.panel_blocks,
+            THREADS=panels.threads,
+            RESIDENT_BLOCKS=panels.resident_blocks,
             ROW_LANES=panels.row_lanes,
+        )
+        reflect, tile_bytes = self._tile_kernel(
+            "general_reflect", "reflect_strips", depth=4 if dtype.char == "D" else 8
         )
         for first in range(0, n - 2, panels.columns):
             panel = (*self._matrices, *self._scratch, panels.columns, first)
             shares = (n - first) ** 2 * dtype.itemsize // _HELPER_BYTES
-            crew = min(panels.panel_crew, shares) if shares >= 4 else 1
-            reduce_panel((batch, crew), panels.panel_threads, *panel, shared_bytes=_TEAM_BYTES)
+            crew = min(panels.crew, shares) if shares >= 4 else 1
+            reduce_panel((batch, crew), panels.threads, *panel, shared_bytes=_TEAM_BYTES)
             lines = (max(2, n - first - panels.columns), first, 0 if z is None else n)
             strips = sum(blocks_for(count, TILE) for count in lines)
-            slices = min(self.tuning.slices, blocks_for(n - first, 2 * TILE))
+            slices = min(panels.slices, blocks_for(n - first, 2 * TILE))
             for finishes in (1,) if slices == 1 else (0, 1):
-                grid = (strips, slices)
-                self._on_tiles("general_reflect", "reflect_strips", grid, *panel, z, finishes)
+                reflect((batch, strips, slices), TILE, *panel, z, finishes, shared_bytes=tile_bytes)
 
     def reduce_to_schur(self) -> None:
         (_, dtype, _, batch), work, chain = self.task, self.work, self.tuning.chain
@@ -89,37 +91,29 @@ class Stages:
         # The Schur form has served both sides, so its memory takes the products.
         for side in self._sides:
             self._on_vectors("multiply_by_basis", (tiles, tiles), *side, work.z)
-            self._on_vectors("normalize_vectors", (tiles,), *side, work.scaled_values, work.orders)
+            arguments = (*side, work.scaled_values, work.orders)
+            self._on_vectors("normalize_vectors", (tiles,), *arguments, multiplies=False)
 
     def check_residuals(self) -> None:
         groups = blocks_for(self.task.n, TILE if self.task.dtype.kind == "c" else TILE // 2)
         for side in self._sides:
             self._on_vectors("check_residual", (groups,), *side, self.stack.a, self.stack.values)
 
-    def _on_vectors(self, entry: str, grid: tuple[int, ...], *arguments: Array | int) -> None:
-        self._on_tiles("general_vectors", entry, grid, *self._matrices, *arguments)
-
-    def _on_tiles(
-        self, file: str, entry: str, grid: tuple[int, ...], *arguments: Array | int | None
+    def _on_vectors(
+        self, entry: str, grid: tuple[int, ...], *arguments: Array | int, multiplies: bool = True
     ) -> None:
-        """Launch a kernel that gives each block a `TileStage`, on `grid` for every matrix."""
-        dtype = self.task.dtype
-        depth = self.tuning.depth if file == "general_reflect" else 8
-        shared_bytes = (4 * depth + TILE + 1) * TILE * dtype.itemsize + 8 * depth * PACK_BYTES
-        kernel = self.device.kernel(
-            file,
-            entry,
-            dtype,
-            WARPS_DOWN=1,
-            WARPS_ACROSS=1,
-            LANE_ROWS=4,
-            DEPTH=depth,
-            RESIDENT_BLOCKS=self.tuning.tile_blocks,
-            SHARED_BYTES=shared_bytes,
-        )
+        kernel, shared_bytes = self._tile_kernel("general_vectors", entry, depth=8)
         kernel(
             (self.task.batch, *grid),
             TILE,
-            *arguments,
-            shared_bytes=0 if entry == "normalize_vectors" else shared_bytes,
+            *(*self._matrices, *arguments),
+            shared_bytes=shared_bytes if multiplies else 0,
         )
+
+    def _tile_kernel(self, file: str, entry: str, depth: int) -> tuple[Kernel, int]:
+        """A kernel that multiplies by tiles, and the size of its `TileStage`."""
+        dtype = self.task.dtype
+        shape = ProductShape(1, 1, 4, depth, resident_blocks=16 if dtype.char == "f" else 8)
+        shared_bytes = shape.shared_bytes(dtype) + TILE * (TILE + 1) * dtype.itemsize
+        defines = shape.defines() | {"SHARED_BYTES": shared_bytes}
+        return self.device.kernel(file, entry, dtype, cooperative=False, **defines), shared_bytes

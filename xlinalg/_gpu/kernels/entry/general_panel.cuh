@@ -165,7 +165,7 @@ reduce_panel(Record* records, Scalar* hs, int n, int padded, Scalar* scratch, in
   if (!record.is_wanted) return;
   const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns, first);
   PanelStage& stage = *shared_memory<PanelStage>();
-  Helpers helpers(record.roster, stage.helpers_slot);
+  Helpers helpers(record.roster, stage.helpers_slot, gridDim.y == 1);
   if (helpers.rank == 0) {
     lead(panel, stage, helpers);
   } else {

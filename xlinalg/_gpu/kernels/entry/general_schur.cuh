@@ -18,8 +18,8 @@ iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Sca
   Workers workers{{{own(hs, padded * padded), padded}, own(zs, padded * padded), n},
                   stage.transformation,
                   *reinterpret_cast<Job*>(own(scratch, scratch_stride)),
-                  {record.roster, stage.helpers_slot}};
-  if (HAS_HELPERS && workers.helpers.rank > 0) {
+                  {record.roster, stage.helpers_slot, !HAS_HELPERS}};
+  if (workers.helpers.rank > 0) {
     workers.help();
   } else if (Value* const eigenvalues = own(scaled_values, n); iterate(stage, workers, eigenvalues)) {
     XL_SHARE_OUT(k, Team{}, 0, n) own(values, n)[k] = unscaled_eigenvalue<Scalar>(eigenvalues[k], -record.exponent);

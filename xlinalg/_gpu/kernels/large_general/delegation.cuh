@@ -42,8 +42,10 @@ struct Workers {
       helpers.post(1 - helpers.job());
       update.rows = {0, 0}, update.columns.end = split, own_matrices.z = nullptr;
     }
-    // Spreading the urgent columns thinly pays once a bulge's arithmetic outweighs a shuffle.
-    constexpr int kOwnBulges = HAS_HELPERS && sizeof(Scalar) > 4 ? 1 : kLaneBulges;
+    // Spreading the urgent columns thinly pays if the block takes them all at once, and a bulge's
+    // arithmetic outweighs a shuffle.
+    constexpr bool kSpreads = HAS_HELPERS && kWindowSteps * kBulges <= THREADS && sizeof(Scalar) > 4;
+    constexpr int kOwnBulges = kSpreads ? 1 : kLaneBulges;
     apply_update<kOwnBulges>(own_matrices, update, transformation, is_chain);
   }
 

@@ -18,14 +18,15 @@ class Helpers {
   int rank = 0;   // This block's. The leader has 0.
   int count = 0;  // How many help with the current job: those of ranks 1 .. count.
 
-  // `slot` is a word of shared memory.
-  XL_INLINE Helpers(Roster& roster, unsigned& slot) : roster(roster), slot(slot) {
-    if (gridDim.y > 1) rank = ask_first_thread([&] { return atomicAdd(&roster.arrivals, 1u); });
+  // `slot` is a word of shared memory. `is_alone` says that the launch has one block a matrix.
+  XL_INLINE Helpers(Roster& roster, unsigned& slot, bool is_alone)
+      : roster(roster), slot(slot), is_alone(is_alone) {
+    if (!is_alone) rank = ask_first_thread([&] { return atomicAdd(&roster.arrivals, 1u); });
   }
 
   // The leader waits until the last job is done, and counts the helpers for the next.
   XL_INLINE void wait() {
-    if (gridDim.y == 1) return __syncthreads();
+    if (is_alone) return __syncthreads();
     count = ask_first_thread([&] {
       do pause_spinning();
       while (peek(roster.reports) != due);
@@ -61,7 +62,7 @@ class Helpers {
 
   // Every block's last call. The leader must have waited.
   XL_INLINE void leave() {
-    if (gridDim.y == 1) return;
+    if (is_alone) return;
     if (rank == 0) announce(kDismissal);
     if (threadIdx.x > 0) return;
     __threadfence();
@@ -72,6 +73,7 @@ class Helpers {
   static constexpr unsigned kNumbers = 256, kDismissal = ~0u;
   Roster& roster;
   unsigned& slot;
+  const bool is_alone;
   unsigned posting = 0, due = 0;
 
   // Unlike an acquiring load, this leaves the cache to the blocks that are at work.

@@ -3,8 +3,6 @@
 // In: the Hessenberg matrix H, scaled to a norm near one. Out: its eigenvalues, in the diagonal's
 // order. With Z, also Z <- Z Q and H <- Q^H H Q, which is upper triangular but for a 2 x 2 block
 // for each conjugate pair of a real H. The leading block takes part.
-//
-// Defines: FEWEST_BULGES, under which another deflation pays better than a sweep.
 #pragma once
 #include "large_general/deflation.cuh"
 #include "large_general/sweep.cuh"
@@ -83,8 +81,9 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
     last = block.last -= deflated;
     stalls = deflated > 0 ? 0 : stalls + 1;
 
+    // No sweep if the next window takes in the whole block, or this one has left too few shifts.
     const int rows = block.last + 1 - block.first;
-    if (deflated > 0 ? rows <= kDeflationOrder || bulges < FEWEST_BULGES : rows < 3) continue;
+    if (deflated > 0 ? rows <= kDeflationOrder || 4 * bulges <= kBulges : rows < 3) continue;
     if (bulges == 0 || stalls % kExceptionalEvery == kExceptionalEvery - 1) {
       bulges = smaller(kBulges, (rows - 1) / 2);
       if (team.rank < bulges) stage.shifts[team.rank] = ShiftPair::exceptional(h, last - 2 * team.rank);

@@ -4,7 +4,7 @@
 // The lines are independent, so any number of warps may share them. A few lanes take each.
 //
 // Defines: BULGES, the most in a chain; LANE_BULGES, those that one lane replays; WINDOW_STEPS, the
-// steps of the chain in one window; STEPS_AHEAD, how far a replay loads ahead; DEFLATION_ORDER.
+// steps of the chain in one window; DEFLATION_ORDER, the rows of a deflation window.
 #pragma once
 #include "core/pack.cuh"
 #include "large_general/double_shift.cuh"
@@ -12,7 +12,7 @@
 constexpr int kBulges = BULGES, kLaneBulges = LANE_BULGES, kLineLanes = kBulges / kLaneBulges;
 constexpr int kWindowSteps = WINDOW_STEPS;
 constexpr int kDeflationOrder = DEFLATION_ORDER;
-static_assert(kLaneBulges % 4 == 0 && STEPS_AHEAD % 4 == 0 && kWindowSteps % 4 == 0);
+static_assert(kLaneBulges % 4 == 0 && kWindowSteps % 4 == 0);
 static_assert(kBulges % kLaneBulges == 0 && kDeflationOrder % (4 * kLineLanes) == 0);
 
 // first <= index < end
@@ -101,7 +101,9 @@ struct Line {
 // A lane takes Own bulges: kLaneBulges for throughput, or one where a few lines are waited for.
 template <int Own>
 XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflector* log) {
-  constexpr int kHeld = 3 * Own, kStepsAhead = Own == 1 ? 2 * STEPS_AHEAD : STEPS_AHEAD;
+  constexpr int kHeld = 3 * Own;
+  // Far enough to hide most of a load's latency, and no further for the registers' sake.
+  constexpr int kStepsAhead = (sizeof(Scalar) == 16 ? 4 : 8) * (Own == 1 ? 2 : 1);
   const Lanes<kBulges / Own, true> team;
   const int lag = kHeld * (team.rank + 1);
   const bool is_first = team.rank == 0, is_last = team.rank == team.size - 1;
