@@ -30,10 +30,11 @@ XL_INLINE void add_release(unsigned* word, unsigned amount) {
 constexpr bool kHasMatrixUnit = true;
 XL_INLINE void matrix_multiply_add(double a_top, double a_bottom, double b, double& top_left,
                                    double& top_right, double& bottom_left, double& bottom_right) {
-  asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
-               "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-               : "+d"(top_left), "+d"(top_right), "+d"(bottom_left), "+d"(bottom_right)
-               : "d"(a_top), "d"(a_bottom), "d"(b));
+  asm volatile(
+      "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 "
+      "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(top_left), "+d"(top_right), "+d"(bottom_left), "+d"(bottom_right)
+      : "d"(a_top), "d"(a_bottom), "d"(b));
 }
 #else
 constexpr bool kHasMatrixUnit = false;  // product.cuh then uses ordinary multiply-adds.

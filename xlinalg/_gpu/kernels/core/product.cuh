@@ -60,7 +60,8 @@ XL_INLINE void write_sums(const LaneSums<T, LANE_ROWS>& lane, const Output& out,
 #pragma unroll
     for (int line = 0; line < 8; ++line) {
       const int row = first_row + dealt_index<T>(line, r);
-      if (out.contains(row, column)) out.store(row, column, old[line], lines[line * kStride + warp.rank]);
+      if (out.contains(row, column))
+        out.store(row, column, old[line], lines[line * kStride + warp.rank]);
     }
     warp.sync();
   }
@@ -89,7 +90,8 @@ XL_INLINE void multiply_operands(const A& a, const B& b, int depth, const Output
       next_a.fetch(a, k + DEPTH);
       next_b.fetch(b, k + DEPTH);
     }
-    if (has_output) lane.template add<DEPTH>(a_slab + first_row, kStrideA, b_slab + first_column, kStrideB);
+    if (has_output)
+      lane.template add<DEPTH>(a_slab + first_row, kStrideA, b_slab + first_column, kStrideB);
     if constexpr (Compensated) lane.carry_to(totals);
   }
   __syncthreads();

@@ -3,8 +3,9 @@
 // In:  d and e of matrices that were scaled by 2^exponent.
 // Out: `count` eigenvalues of each from index `first`, unscaled. They ascend whatever rounding does
 //      to the counts, as all searches of a matrix cut the same intervals at the same points.
-// Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per VALUES eigenvalues,
-//      which share the loads. Each lane counts at one point, so a round narrows an interval by TEAM + 1.
+// Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per VALUES
+//      eigenvalues, which share the loads. Each lane counts at one point, so that a round narrows
+//      an interval by TEAM + 1.
 // Scratch: 1 + round_up(n, kRun) `rows` for each matrix.
 #include "core/pack.cuh"
 #include "large_hermitian/wanted.cuh"
@@ -17,7 +18,8 @@ struct alignas(2 * sizeof(Real)) SturmRow {
   Real coupling;  // the square of the entry that joins it to the row before; or the map's radius
 };
 
-XL_KERNEL(THREADS) bound_spectra(const Real* d, const Real* e, int n, long long batch, SturmRow* rows) {
+XL_KERNEL(THREADS)
+bound_spectra(const Real* d, const Real* e, int n, long long batch, SturmRow* rows) {
   const Warp32 warp;
   const long long matrix = (1LL * blockIdx.x * THREADS + threadIdx.x) / 32;
   if (matrix >= batch) return;
@@ -80,8 +82,9 @@ struct Sturm<double> {
   }
 };
 
-XL_KERNEL(THREADS) bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exponents,
-                          Real* values, int first, int count) {
+XL_KERNEL(THREADS)
+bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exponents,
+       Real* values, int first, int count) {
   const Lanes<TEAM, true> team;
   const int teams = ceil_div(count, VALUES);
   const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
@@ -98,7 +101,8 @@ XL_KERNEL(THREADS) bisect(const SturmRow* __restrict__ rows, int n, long long ba
     width *= Real(1) / (TEAM + 1);
     Sturm<Real> sequences[VALUES];
 #pragma unroll
-    for (int v = 0; v < VALUES; ++v) sequences[v].x = multiply_add(Real(team.rank + 1), width, lows[v]);
+    for (int v = 0; v < VALUES; ++v)
+      sequences[v].x = multiply_add(Real(team.rank + 1), width, lows[v]);
 #pragma unroll 2
     for (int run = 0; run < n; run += kRun) {
 #pragma unroll
@@ -112,11 +116,13 @@ XL_KERNEL(THREADS) bisect(const SturmRow* __restrict__ rows, int n, long long ba
     }
 #pragma unroll
     for (int v = 0; v < VALUES; ++v)
-      lows[v] = multiply_add(Real(team.sum<int>(sequences[v].count <= first + place + v)), width, lows[v]);
+      lows[v] = multiply_add(Real(team.sum<int>(sequences[v].count <= first + place + v)), width,
+                             lows[v]);
   }
 #pragma unroll
   for (int v = 0; v < VALUES; ++v) {
     const Real value = multiply_add(lows[v] + width / 2, rows[0].coupling, rows[0].diagonal);
-    if (team.rank == 0 && place + v < count) values[matrix * count + place + v] = unscaled(value, exponents[matrix]);
+    if (team.rank == 0 && place + v < count)
+      values[matrix * count + place + v] = unscaled(value, exponents[matrix]);
   }
 }

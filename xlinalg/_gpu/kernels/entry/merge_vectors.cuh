@@ -17,7 +17,8 @@ struct MergedVectors {
 };
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-merge_vectors(const Real* vectors, int n, int level, const Real* factors, int width, Real* merged, int parts) {
+merge_vectors(const Real* vectors, int n, int level, const Real* factors, int width, Real* merged,
+              int parts) {
   const int stride = piece_size(n, level + 1);
   const ProductTile tile(stride, width);
   const long long matrix = tile.problem >> (level + 1);
@@ -31,5 +32,6 @@ merge_vectors(const Real* vectors, int n, int level, const Real* factors, int wi
   multiply_operands<Real>(
       Stored<Real, true>{vectors + (first + tile.row) * stride, stride, size, rows},
       Stored<Real>{factors + first * width + tile.column, width, size, columns}, size,
-      MergedVectors{RealOrComplexRows{merged, width, parts}.from(first + tile.row, tile.column), rows, columns});
+      MergedVectors{RealOrComplexRows{merged, width, parts}.from(first + tile.row, tile.column),
+                    rows, columns});
 }

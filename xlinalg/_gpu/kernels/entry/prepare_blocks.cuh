@@ -17,14 +17,16 @@ overlaps(const Scalar* matrices, int ld, int n, Scalar* squares) {
   Scalar* const corner = squares + (1LL * tile.problem * WIDTH + tile.row) * WIDTH + tile.column;
   multiply_operands<Scalar, true>(
       Reflectors<true, false>(matrices, matrix, ld, n, block, tile.row, 0),
-      Reflectors<true, true>(matrices, matrix, ld, n, block, tile.column, 0), rows_of_block(n, block),
+      Reflectors<true, true>(matrices, matrix, ld, n, block, tile.column, 0),
+      rows_of_block(n, block),
       Result<Scalar>{corner, WIDTH, WIDTH - tile.row, WIDTH - tile.column});
 }
 
 // Row c of a block's `factors` gets column c of T, by forward substitution in one warp:
 // T(j, c) = tau_j (delta_jc - sum over l < j of v_j^H v_l T(l, c)).
-XL_KERNEL(256) triangles(const Scalar* __restrict__ squares, const Scalar* __restrict__ tau, int n,
-                         Scalar* factors) {
+XL_KERNEL(256)
+triangles(const Scalar* __restrict__ squares, const Scalar* __restrict__ tau, int n,
+          Scalar* factors) {
   constexpr int kParts = WIDTH / 32;
   const Warp32 warp;
   const long long task = blockIdx.x * 8LL + threadIdx.x / 32, problem = task / WIDTH;
@@ -53,16 +55,16 @@ XL_KERNEL(256) triangles(const Scalar* __restrict__ squares, const Scalar* __res
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-projectors(const Scalar* matrices, int ld, int n, const Scalar* factors,
-           Scalar* transposes) {
+projectors(const Scalar* matrices, int ld, int n, const Scalar* factors, Scalar* transposes) {
   const ProductTile tile(n - 1, WIDTH);
   const int block = tile.problem % blocks_of(n), matrix = tile.problem / blocks_of(n);
   const int rows = rows_of_block(n, block) - tile.row, columns = WIDTH - tile.column;
   if (rows <= 0) return;
   const Scalar* const factor = factors + 1LL * tile.problem * WIDTH * WIDTH + tile.column;
-  Scalar* const corner = transposes + projector_start(matrix, n, block) + tile.row * WIDTH + tile.column;
-  multiply_operands<Scalar>(
-      Reflectors<false, true>(matrices, matrix, ld, n, block, 0, tile.row),
-      Stored<Scalar>{factor, WIDTH, WIDTH, columns}, smaller(WIDTH, tile.column + kTileColumns),
-      Result<Scalar>{corner, WIDTH, rows, columns});
+  Scalar* const corner =
+      transposes + projector_start(matrix, n, block) + tile.row * WIDTH + tile.column;
+  multiply_operands<Scalar>(Reflectors<false, true>(matrices, matrix, ld, n, block, 0, tile.row),
+                            Stored<Scalar>{factor, WIDTH, WIDTH, columns},
+                            smaller(WIDTH, tile.column + kTileColumns),
+                            Result<Scalar>{corner, WIDTH, rows, columns});
 }

@@ -33,8 +33,8 @@ struct Panel {
   Scalar* const column = x + ld;  // the pivot column, as the panel found it
   Scalar* const v = column + ld;  // a column for each of the panel's finished steps
   Scalar* const w = v + width * ld;
-  Scalar* const partial = w + width * ld;         // a vector for each tile column
-  Scalar* const dots = partial + ld / kTile * ld;  // v_j^H x and w_j^H x over each segment of rows
+  Scalar* const partial = w + width * ld;           // a vector for each tile column
+  Scalar* const dots = partial + ld / kTile * ld;   // v_j^H x and w_j^H x over each segment of rows
   Scalar* const alpha = dots + 64 * kMostSegments;  // two, used in turn
   // Each block's shares of x^H A x and x^H x, as the parts of one number.
   Complex<Real>* const block_sums = reinterpret_cast<Complex<Real>*>(alpha + kTile);
@@ -51,7 +51,8 @@ struct Panel {
     for (int turn = 0; turn < turns; ++turn) {
       const int slot = warp + (backward ? turns - 1 - turn : turn) * kWarps;
       const int number = crew.rank + slot * crew.size;
-      Scalar* const on_chip = shared_memory<Scalar>() + HEADER_BYTES / sizeof(Scalar) + slot * kTile * kTile;
+      Scalar* const on_chip =
+          shared_memory<Scalar>() + HEADER_BYTES / sizeof(Scalar) + slot * kTile * kTile;
       visit(Tile<Scalar>(number, slot < cached ? on_chip : tiles + 1LL * number * kTile * kTile));
     }
   }
@@ -73,7 +74,9 @@ struct Panel {
     for (int i = crew.thread(); i < 2 * width * ld; i += crew.threads()) v[i] = Real(0);
   }
 
-  static XL_INLINE int segments_in(int k) { return smaller(kMostSegments, ceil_div(k, 128 * kPack)); }
+  static XL_INLINE int segments_in(int k) {
+    return smaller(kMostSegments, ceil_div(k, 128 * kPack));
+  }
 
   // The first half of step k: everything that is linear in x.
   XL_INLINE void multiply(int k, int finished) const {
@@ -101,7 +104,8 @@ struct Panel {
     const Warp32 warp;
     Scalar v_dot = Real(0), w_dot = Real(0);
 #pragma unroll 1
-    for (int first = (segment * 128 + warp.rank) * kPack; first < k; first += segments * 128 * kPack) {
+    for (int first = (segment * 128 + warp.rank) * kPack; first < k;
+         first += segments * 128 * kPack) {
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
         const int i = first + part * 32 * kPack;
@@ -126,7 +130,8 @@ struct Panel {
     do {
       T batch[N];
 #pragma unroll
-      for (int i = 0; i < N; ++i, first += step) batch[i] = first < end ? entries[first * stride] : T(0);
+      for (int i = 0; i < N; ++i, first += step)
+        batch[i] = first < end ? entries[first * stride] : T(0);
       sum += tree_sum<N>(batch);
     } while (first < end);
     return sum;
@@ -143,8 +148,9 @@ struct Panel {
     Scalar v_dot = Real(0), w_dot = Real(0), product = Real(0);
     Complex<Real> sums = Real(0);
     // One loop for all, so that the loads are in flight together.
+    const int parts = larger(segments, ceil_div(larger(ceil_div(k, kTile), crew.size), 32));
 #pragma unroll 1
-    for (int first = 0; first < larger(segments, larger(ceil_div(k, 32 * kTile), ceil_div(crew.size, 32))); first += 4) {
+    for (int first = 0; first < parts; first += 4) {
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
         const int segment = first + part, i = 32 * segment + warp.rank;
@@ -191,17 +197,21 @@ struct Panel {
       fetch_factors(slice);
       const Scalar x_row = leads ? x[i] : Scalar(0);
       Scalar column_row = leads ? column[i] : Scalar(0);
-      Scalar product = strided_sum<2 * kBatch>(partial + i, ld, slice, slices, has_row ? ceil_div(k, kTile) : 0);
+      const int partials = has_row ? ceil_div(k, kTile) : 0;
+      Scalar product = strided_sum<2 * kBatch>(partial + i, ld, slice, slices, partials);
+      // The loads above are under way while the last warp works out the corrections.
       if (first == begin) __syncthreads();
 #pragma unroll 1
-      for (int first_j = slice; first_j < finished && has_row; fetch_factors(first_j += kBatch * slices)) {
+      for (int first_j = slice; first_j < finished && has_row; first_j += kBatch * slices) {
 #pragma unroll
         for (int b = 0; b < kBatch; ++b) {
           if (first_j + b * slices >= finished) break;
           const Correction by = header.corrections[first_j + b * slices];
           product = multiply_add(vs[b], by.product_v, multiply_add(ws[b], by.product_w, product));
-          column_row = multiply_add(vs[b], by.column_v, multiply_add(ws[b], by.column_w, column_row));
+          column_row =
+              multiply_add(vs[b], by.column_v, multiply_add(ws[b], by.column_w, column_row));
         }
+        fetch_factors(first_j + kBatch * slices);
       }
       for (int bit = warp_rows; bit < 32; bit *= 2) {
         product += swap_across(product, bit);
@@ -221,11 +231,13 @@ struct Panel {
 
 XL_KERNEL(THREADS, 1)
 reduce_panels(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares, int crew_size,
-              unsigned* barriers, int width, int cached, Scalar* scratch, long long scratch_stride) {
+              unsigned* barriers, int width, int cached, Scalar* scratch,
+              long long scratch_stride) {
   Crew crew(crew_size, barriers);
   Reduction out(crew.problem, REDUCTION_ARGUMENTS);
   out.adopt_survey(peaks + crew.problem * shares, shares, crew.thread() == 0);
-  const Panel panel{crew, round_up(order, kTile), width, cached, scratch + crew.problem * scratch_stride};
+  const Panel panel{crew, round_up(order, kTile), width, cached,
+                    scratch + crew.problem * scratch_stride};
   panel.load(out, order);
   crew.sync();
 

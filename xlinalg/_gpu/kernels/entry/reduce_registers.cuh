@@ -4,8 +4,8 @@
 // Out: the steps down to a leading block of order SIDE * TILES_LEFT + 1. With no tiles left the
 //      reduction is complete.
 // Who: a team of SIDE x SIDE threads per matrix: a block, or a part of its only warp. The matrix is
-//      cut into tiles of that shape, and thread (p, q) has entry (p, q) of each tile on or above the
-//      diagonal, so that all stay busy as it shrinks. Tile columns from HELD_TILES on, which go
+//      cut into tiles of that shape, and thread (p, q) has entry (p, q) of each tile on or above
+//      the diagonal, so that all stay busy as it shrinks. Tile columns from HELD_TILES on, which go
 //      first, wait in shared memory. A step costs two barriers.
 // Scratch: `Shared`, in SHARED_BYTES for each team.
 #include "large_hermitian/reduction.cuh"
@@ -13,14 +13,17 @@
 constexpr int kTeam = SIDE * SIDE, kThreads = larger(kTeam, kLanes), kWarps = ceil_div(kTeam, 32);
 constexpr int kSize = SIDE * TILES;
 constexpr int kPack = Pack<Scalar>::kSize;
-constexpr int kOwnedRows = (TILES + SIDE - 1) / SIDE;
-constexpr int kHeld = HELD_TILES * (HELD_TILES + 1) / 2, kOverflow = TILES * (TILES + 1) / 2 - kHeld;
+constexpr int kOwnedRows = ceil_div(TILES, SIDE);
+constexpr int kHeld = HELD_TILES * (HELD_TILES + 1) / 2;
+constexpr int kOverflow = TILES * (TILES + 1) / 2 - kHeld;
 
 // A vector whose entries p, p + SIDE, ... are adjacent, so that a thread reads them in packs.
 struct CyclicVector {
-  Pack<Scalar> packs[SIDE][(TILES + kPack - 1) / kPack | 1];
+  Pack<Scalar> packs[SIDE][ceil_div(TILES, kPack) | 1];
 
-  XL_INLINE Scalar& operator[](unsigned i) { return packs[i % SIDE][i / SIDE / kPack].at[i / SIDE % kPack]; }
+  XL_INLINE Scalar& operator[](unsigned i) {
+    return packs[i % SIDE][i / SIDE / kPack].at[i / SIDE % kPack];
+  }
   XL_INLINE Scalar at(int p, int tile) const {
     const Pack<Scalar> pack = packs[p][tile / kPack];
     return pack.at[tile % kPack];
@@ -48,7 +51,8 @@ XL_INLINE int team_in_block() { return kTeam == kThreads ? 0 : threadIdx.x / kTe
 
 struct Reducer {
   Reduction& out;
-  Shared& shared = *reinterpret_cast<Shared*>(shared_memory<char>() + team_in_block() * SHARED_BYTES);
+  Shared& shared =
+      *reinterpret_cast<Shared*>(shared_memory<char>() + team_in_block() * SHARED_BYTES);
   const int rank = kTeam == kThreads ? threadIdx.x : threadIdx.x % kTeam;
   const int p = unsigned(rank) % SIDE, q = unsigned(rank) / SIDE;
   Scalar held[kHeld];
@@ -127,8 +131,8 @@ struct Reducer {
 
   // Tile columns J and up. Returns the last one's share of A x, and leaves its pivot column.
   template <int Least, int Most, int J = 0>
-  XL_INLINE Scalar multiply_columns(int tiles, bool has_pivot, Scalar (&x)[Most], Scalar (&row_sums)[Most],
-                                    Real& norm2, Real& energy) {
+  XL_INLINE Scalar multiply_columns(int tiles, bool has_pivot, Scalar (&x)[Most],
+                                    Scalar (&row_sums)[Most], Real& norm2, Real& energy) {
     const Scalar x_column = shared.x.at(q, J);
     x[J] = shared.x.at(p, J);
     norm2 += abs2(x[J]);
@@ -143,8 +147,10 @@ struct Reducer {
     energy += real(conj(x_column) * column_sum);
     shared.column_sums[p * kColumnSumStride + q + J * SIDE] = column_sum;
     if constexpr (J + 1 < Most) {
+      // With || the compiler warns of unreachable code.
       const bool goes_on = (J + 1 < Least) | (J + 1 < tiles);
-      if (goes_on) return multiply_columns<Least, Most, J + 1>(tiles, has_pivot, x, row_sums, norm2, energy);
+      if (goes_on)
+        return multiply_columns<Least, Most, J + 1>(tiles, has_pivot, x, row_sums, norm2, energy);
     }
 #pragma unroll
     for (int i = 0; i <= J; ++i)
@@ -160,7 +166,8 @@ struct Reducer {
     Real norm2 = 0, energy = 0;
     Scalar column_sum = multiply_columns<Least>(tiles, has_pivot, x, row_sums, norm2, energy);
 #pragma unroll
-    for (int i = 0; i < Most - 1; ++i) shared.row_sums[q * kRowSumStride + p + i * SIDE] = row_sums[i];
+    for (int i = 0; i < Most - 1; ++i)
+      shared.row_sums[q * kRowSumStride + p + i * SIDE] = row_sums[i];
 
     const Lanes<SIDE, true> tile_column;
     norm2 = tile_column.sum(norm2);
@@ -187,7 +194,8 @@ struct Reducer {
       if (row >= tiles * SIDE) break;
       Scalar product = tree_sum<SIDE, kColumnSumStride>(shared.column_sums + row);
       if (row < (tiles - 1) * SIDE) product += tree_sum<SIDE, kRowSumStride>(shared.row_sums + row);
-      EliminatedRow<Scalar> result = step.row(row == pivot, next_column[m], product, shared.column[row]);
+      EliminatedRow<Scalar> result =
+          step.row(row == pivot, next_column[m], product, shared.column[row]);
       if (row < k) out.record(k, row, step, result);
       else result = {Real(0), Real(0), Real(0)};
       publish(m, result, pivot - 1);

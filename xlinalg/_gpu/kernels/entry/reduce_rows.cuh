@@ -37,9 +37,11 @@ struct ResidentRows {
 
   XL_INLINE void load(const Reduction& in, int size) const {
     const Warp32 warp;
-    for (int l = threadIdx.x / 32; l < round_up(ceil_div(size, crew.size), ROWS_AT_ONCE); l += kWarps) {
+    for (int l = threadIdx.x / 32; l < round_up(ceil_div(size, crew.size), ROWS_AT_ONCE);
+         l += kWarps) {
       XL_SHARE_OUT_UNROLLED(4, j, warp, 0, stride)
-        rows[l * stride + j] = larger(j, index_of(l)) < size ? in.scaled(in.source(j, index_of(l))) : Scalar(0);
+        rows[l * stride + j] =
+            larger(j, index_of(l)) < size ? in.scaled(in.source(j, index_of(l))) : Scalar(0);
     }
   }
 
@@ -99,8 +101,9 @@ struct ResidentRows {
   }
 };
 
-XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares,
-                                  int crew_size, unsigned* barriers, RowResult* exchange) {
+XL_KERNEL(THREADS, 1)
+reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* peaks, int shares, int crew_size,
+            unsigned* barriers, RowResult* exchange) {
   Crew crew(crew_size, barriers);
   const Lanes<32, true> warp;
   Reduction out(crew.problem, REDUCTION_ARGUMENTS);
@@ -123,7 +126,8 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
   if (crew.thread() == 0) out.record_diagonal(size, out.scaled(out.source(size, size)));
   __syncthreads();
 
-  for (int k = size, recorder = 0; k >= stop; --k, recorder = recorder + 1 < crew.size ? recorder + 1 : 0) {
+  int recorder = 0;  // The blocks take turns at writing the results.
+  for (int k = size; k >= stop; --k) {
     const int pivot = k - 1;
     // Two buffers in turn: a block may be a step ahead of one that is still reading.
     RowResult* const posted = exchange + (2 * crew.problem + k % 2) * order;
@@ -146,11 +150,15 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
       if (j == pivot) header.at_pivot = results[m], header.alpha = next_column[m];
     }
     energy = warp.sum(energy);
-    if (warp.rank == 0) header.norms[threadIdx.x / 32] = norm2, header.energies[threadIdx.x / 32] = energy;
+    if (warp.rank == 0) {
+      header.norms[threadIdx.x / 32] = norm2;
+      header.energies[threadIdx.x / 32] = energy;
+    }
     __syncthreads();
     if (threadIdx.x == 0)
-      header.step = Elimination<Scalar>(header.alpha, tree_sum<kWarps>(header.norms), tree_sum<kWarps>(header.energies),
-                                        header.at_pivot.product, real(header.at_pivot.column));
+      header.step = Elimination<Scalar>(header.alpha, tree_sum<kWarps>(header.norms),
+                                        tree_sum<kWarps>(header.energies), header.at_pivot.product,
+                                        real(header.at_pivot.column));
     __syncthreads();
 
     if (int(threadIdx.x) < k) {
@@ -159,7 +167,8 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
       for (int m = 0; m < ENTRIES; ++m) {
         const int j = threadIdx.x + m * THREADS;
         if (j >= k) break;
-        const EliminatedRow<Scalar> row = step.row(j == pivot, next_column[m], results[m].product, results[m].column);
+        const EliminatedRow<Scalar> row =
+            step.row(j == pivot, next_column[m], results[m].product, results[m].column);
         on_chip.v[j] = row.v;
         on_chip.w[j] = row.w;
         on_chip.x[j] = j < pivot - 1 ? row.column : Scalar(0);
@@ -167,6 +176,7 @@ XL_KERNEL(THREADS, 1) reduce_rows(REDUCTION_PARAMETERS, int stop, const Real* pe
         if (crew.rank == recorder) out.record(k, j, step, row);
       }
     }
+    recorder = recorder + 1 < crew.size ? recorder + 1 : 0;
     __syncthreads();
   }
   on_chip.unload(out, stop);

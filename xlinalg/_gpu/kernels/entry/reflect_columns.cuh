@@ -83,18 +83,22 @@ struct Columns {
   }
 };
 
-XL_KERNEL(THREADS) reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau,
-                               Scalar* vectors, int count, INTERVAL_PARAMETERS) {
+XL_KERNEL(THREADS)
+reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau, Scalar* vectors,
+                int count, INTERVAL_PARAMETERS) {
   constexpr int kWarpColumns = kLanes / TEAM * COLUMNS;
   const int block_columns = blockDim.x / TEAM * COLUMNS;
   const int blocks = ceil_div(count, block_columns);
   const long long matrix = blockIdx.x / blocks;
   const int block_first = blockIdx.x % blocks * block_columns;
   if (are_unwanted(matrix, count, block_first, block_columns, INTERVAL_ARGUMENTS)) return;
-  const int first_column = block_first + threadIdx.x / kLanes * kWarpColumns + threadIdx.x % kLanes / TEAM;
+  const int first_column =
+      block_first + threadIdx.x / kLanes * kWarpColumns + threadIdx.x % kLanes / TEAM;
   vectors += matrix * n * count;
   Columns columns = {};
-  columns.for_each(vectors, n, count, first_column, [](Scalar& held, Scalar& stored) { held = stored; });
+  columns.for_each(vectors, n, count, first_column,
+                   [](Scalar& held, Scalar& stored) { held = stored; });
   columns.reflect_from<1>(matrices + matrix * n * ld, ld, tau + matrix * n, n);
-  columns.for_each(vectors, n, count, first_column, [](Scalar& held, Scalar& stored) { stored = held; });
+  columns.for_each(vectors, n, count, first_column,
+                   [](Scalar& held, Scalar& stored) { stored = held; });
 }

@@ -14,7 +14,7 @@
 using Team = Lanes<TEAM>;
 constexpr int kPack = Pack<Real>::kSize;
 
-// The vectors of a piece that is cut `depth` times. Beyond its own part a row holds finite numbers.
+// The vectors of a piece's parts, at one depth. Beyond its own part a row holds finite numbers.
 struct Vectors {
   Real* entries;
   int stride;
@@ -35,8 +35,8 @@ XL_INLINE Real solve_leaf(Real top, Real bottom, Real coupling, int i, Real* row
 }
 
 // One half's `size` rows of a merged vector.
-XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows, const ColumnRecord& column,
-                             RealOrComplexRows merged) {
+XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows,
+                             const ColumnRecord& column, RealOrComplexRows merged) {
   constexpr int kRows = HALF * sizeof(Real) > 256 ? 2 : 4;  // at once, as registers allow
   Real factors[HALF];
 #pragma unroll
@@ -72,9 +72,9 @@ XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows, cons
 }
 
 XL_KERNEL(THREADS, BLOCKS)
-solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, int group, Real* values,
-             Real* vectors, int parts, int first_wanted, int count, const int* exponents, Status* status,
-             unsigned* words, int word_count) {
+solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, int group,
+             Real* values, Real* vectors, int parts, int first_wanted, int count,
+             const int* exponents, Status* status, unsigned* words, int word_count) {
   clear_words(words, word_count);
   const int largest = piece_size(n, level), slot = threadIdx.x / TEAM / largest;
   const int i = threadIdx.x / TEAM - slot * largest;
@@ -86,24 +86,28 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
 
   const int entries = round_up(group * largest, 4);
   Real* const memory = shared_memory<Real>();
-  Real* const odd_vectors = memory + entries * (kMergeReals * sizeof(Real) + 3 * sizeof(int)) / sizeof(Real);
+  Real* const odd_vectors =
+      memory + entries * (kMergeReals * sizeof(Real) + 3 * sizeof(int)) / sizeof(Real);
   const auto stride_at = [&](int depth) { return round_up(piece_size(largest, depth), 4); };
   const auto vectors_at = [&](int depth) {
     Real* const set = depth % 2 ? odd_vectors : odd_vectors + entries * stride_at(1);
     return Vectors{set + slot * largest * stride_at(2 - depth % 2), stride_at(depth)};
   };
-  for (int j = threadIdx.x * kPack; j < entries * (stride_at(1) + stride_at(2)); j += blockDim.x * kPack)
+  for (int j = threadIdx.x * kPack; j < entries * (stride_at(1) + stride_at(2));
+       j += blockDim.x * kPack)
     pack_at(odd_vectors + j) = {};
   __syncthreads();
 
   const int leaf_depth = 31 - __clz(largest - 1);
   int part = (((i + 1) << leaf_depth) - 1) / size;
   if (active && Team().rank == 0) {
-    const int top = piece_start(size, leaf_depth, part), bottom = piece_start(size, leaf_depth, part + 1) - 1;
+    const int top = piece_start(size, leaf_depth, part);
+    const int bottom = piece_start(size, leaf_depth, part + 1) - 1;
     const Real above = piece_first + top > 0 ? abs1(e[top - 1]) : 0;
     const Real below = piece_first + bottom < n - 1 ? abs1(e[bottom]) : 0;
+    const bool is_pair = top < bottom;
     MergeArrays(memory, entries, slot * largest).values[i] =
-        solve_leaf(d[top] - above - (top == bottom ? below : 0), d[bottom] - below, top == bottom ? 0 : e[top],
+        solve_leaf(d[top] - above - (is_pair ? 0 : below), d[bottom] - below, is_pair ? e[top] : 0,
                    i - top, vectors_at(leaf_depth).row(i));
   }
 
@@ -113,11 +117,12 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
     const int start = piece_start(size, depth, part), j = i - start;
     const int upper_size = piece_start(size, depth + 1, 2 * part + 1) - start;
     const Merge<Team> merge(MergeArrays(memory, entries, slot * largest + start),
-                            piece_start(size, depth, part + 1) - start, active ? e[start + upper_size - 1] : 0);
+                            piece_start(size, depth, part + 1) - start,
+                            active ? e[start + upper_size - 1] : 0);
     const Vectors halves = vectors_at(depth + 1);
     __syncthreads();
-    const bool in_lower = j >= upper_size;
-    if (active) merge.sort(j, halves.row(start + upper_size - !in_lower)[in_lower ? j - upper_size : j], in_lower);
+    const Real* const lower_row = halves.row(start + upper_size);
+    if (active) merge.sort(j, upper_size, lower_row - halves.stride, lower_row);
     __syncthreads();
     if (active) merge.deflate(j);
     __syncthreads();
@@ -142,8 +147,8 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
 #pragma unroll 1
     for (int lower = 0; lower < 2; ++lower) {
       const int first = lower ? upper_size : 0, end = lower ? merge.size : upper_size;
-      multiply_half({halves.row(start + first), halves.stride}, end - first, merge.rows + first, column,
-                    merged.from(first, 0));
+      multiply_half({halves.row(start + first), halves.stride}, end - first, merge.rows + first,
+                    column, merged.from(first, 0));
     }
   }
 }

@@ -7,8 +7,9 @@
 #include "large_hermitian/crew.cuh"
 #include "large_hermitian/reduction.cuh"
 
-XL_KERNEL(THREADS) survey_hermitian(const Scalar* input, int lower, int n, Real* peaks, int shares,
-                                    unsigned* words, int word_count) {
+XL_KERNEL(THREADS)
+survey_hermitian(const Scalar* input, int lower, int n, Real* peaks, int shares, unsigned* words,
+                 int word_count) {
   const Crew crew(shares, nullptr);
   const Block<THREADS> block{shared_memory<Real>()};
   const Warp32 warp;

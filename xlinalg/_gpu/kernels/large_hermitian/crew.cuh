@@ -15,7 +15,9 @@ class Crew {
   const int problem;  // which crew this is
 
   XL_INLINE Crew(int blocks, unsigned* words)
-      : size(blocks), rank(blockIdx.x % blocks), problem(blockIdx.x / blocks),
+      : size(blocks),
+        rank(blockIdx.x % blocks),
+        problem(blockIdx.x / blocks),
         arrivals_(words + problem * kCrewWords) {}
 
   XL_INLINE int thread() const { return rank * blockDim.x + threadIdx.x; }
@@ -41,6 +43,7 @@ class Crew {
 // The whole grid clears words for the crews of later launches.
 XL_INLINE void clear_words(unsigned* words, int count) {
 #pragma unroll 1
-  for (long long i = 1LL * blockIdx.x * blockDim.x + threadIdx.x; i < count; i += 1LL * gridDim.x * blockDim.x)
+  for (long long i = 1LL * blockIdx.x * blockDim.x + threadIdx.x; i < count;
+       i += 1LL * gridDim.x * blockDim.x)
     words[i] = 0;
 }

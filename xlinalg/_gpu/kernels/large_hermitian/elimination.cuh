@@ -34,7 +34,8 @@ struct Elimination {
     // Scaling it up would magnify what `energy` has lost to underflow.
     constexpr R kNegligible = kSafeSquare<R> / Limits<R>::eps;
     const bool negligible = norm2 + abs2(alpha) < kNegligible;
-    const Reflector<T> reflector = make_reflector(negligible ? T(0) : alpha, negligible ? 0 : norm2);
+    const Reflector<T> reflector =
+        make_reflector(negligible ? T(0) : alpha, negligible ? 0 : norm2);
     beta = reflector.beta;
     tau = reflector.tau;
     scale = reflector.tail_scale;

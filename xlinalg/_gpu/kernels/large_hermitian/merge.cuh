@@ -1,8 +1,8 @@
 // One merge of divide and conquer, all but the product of eigenvectors (xLAED1 to xLAED3).
 //
-// Tearing a tridiagonal matrix at an entry e takes |e| from the diagonal on both sides. With the two
-// halves diagonalised, what remains is diag(d) + rho z z^T, where z is the upper half's last row of
-// vectors and the lower half's first.
+// Tearing a tridiagonal matrix at an entry e takes |e| from the diagonal on both sides. With the
+// two halves diagonalised, what remains is diag(d) + rho z z^T, where z is the upper half's last
+// row of vectors and the lower half's first.
 //
 // In:  d, in any order, in `values`.
 // Out: the merged eigenvalues in their place, in no order. The eigenvector matrix is not stored: an
@@ -23,9 +23,9 @@ struct alignas(2 * sizeof(Real)) Coupled {
 };
 
 struct alignas(16) RowRecord {
-  Coupled pole;    // the pole of the row's group of nearly equal d, and its share of the refined z
-  Real z;          // zero if negligible
-  int position;    // in the order of ascending d
+  Coupled pole;  // the pole of the row's group of nearly equal d, and its share of the refined z
+  Real z;        // zero if negligible
+  int position;  // in the order of ascending d
 };
 
 // Either the vector of a root, or a deflated one. That is `scale` times z at the positions from
@@ -66,11 +66,15 @@ struct MergeArrays {
 
   // The arrays of `entries` eigenvalues, a multiple of four, as seen from number `first`.
   XL_INLINE MergeArrays(Real* memory, long long entries, long long first)
-      : values(memory + first), sorted(reinterpret_cast<Coupled*>(memory + entries) + first),
-        fates(reinterpret_cast<Fate*>(sorted + entries)), poles(reinterpret_cast<Pole*>(fates + entries)),
-        roots(reinterpret_cast<Root*>(poles + entries)), refined(reinterpret_cast<Coupled*>(roots + entries)),
+      : values(memory + first),
+        sorted(reinterpret_cast<Coupled*>(memory + entries) + first),
+        fates(reinterpret_cast<Fate*>(sorted + entries)),
+        poles(reinterpret_cast<Pole*>(fates + entries)),
+        roots(reinterpret_cast<Root*>(poles + entries)),
+        refined(reinterpret_cast<Coupled*>(roots + entries)),
         rows(reinterpret_cast<RowRecord*>(memory + 11 * entries) + first),
-        leaders(reinterpret_cast<int*>(memory + kMergeReals * entries) + first), groups(leaders + entries),
+        leaders(reinterpret_cast<int*>(memory + kMergeReals * entries) + first),
+        groups(leaders + entries),
         order(groups + entries) {}
 };
 static_assert(sizeof(RowRecord) == 4 * sizeof(Real));
@@ -88,16 +92,19 @@ struct Merge : MergeArrays {
   XL_INLINE int rank_of(int i) const {
     const Real mine = values[i];
     int before = 0;
-    XL_SHARE_OUT_UNROLLED(4, j, team, 0, size) before += j < i ? values[j] <= mine : values[j] < mine;
+    XL_SHARE_OUT_UNROLLED(4, j, team, 0, size)
+      before += j < i ? values[j] <= mine : values[j] < mine;
     return team.sum(before);
   }
 
-  // 1. Takes the entry of its half's row of vectors.
-  XL_INLINE void sort(int i, Real entry, bool in_lower_half) const {
+  // 1. The rows are those of the two halves' vectors that meet at the tear.
+  XL_INLINE void sort(int i, int upper_size, const Real* upper_row, const Real* lower_row) const {
     constexpr Real kRootHalf = 0.70710678118654752440;
+    const Real entry = i < upper_size ? upper_row[i] : lower_row[i - upper_size];
+    const Real factor = i < upper_size ? kRootHalf : with_sign_of(kRootHalf, coupling);
     const int position = rank_of(i);
     if (team.rank != 0) return;
-    sorted[position] = {values[i], entry * (in_lower_half ? with_sign_of(kRootHalf, coupling) : kRootHalf)};
+    sorted[position] = {values[i], entry * factor};
     rows[i].position = position;
   }
 
@@ -105,7 +112,8 @@ struct Merge : MergeArrays {
   XL_INLINE void deflate(int position) const {
     if (team.rank != 0) return;
     // The whole matrix has a norm of at least one. The floor keeps the secular terms in range.
-    const Real norm = larger(larger(abs1(sorted[0].d), abs1(sorted[size - 1].d)), larger(rho, Real(0.125)));
+    const Real norm =
+        larger(larger(abs1(sorted[0].d), abs1(sorted[size - 1].d)), larger(rho, Real(0.125)));
     const Real tolerance = 2 * Limits<Real>::eps * norm;
     const auto is_negligible = [&](Coupled a) { return rho * abs1(a.z) <= tolerance; };
     const auto can_join = [&](Coupled a, Coupled b) {
@@ -167,7 +175,8 @@ struct Merge : MergeArrays {
     return converged;
   }
 
-  // 5. For i < count: Gu and Eisenstat's z, but for a common factor. It makes the vectors orthogonal.
+  // 5. For i < count: Gu and Eisenstat's z, but for a common factor. It makes the vectors
+  // orthogonal.
   XL_INLINE void refine(int i, int count) const {
     const Real pole = poles[i].at;
     Real product = 1;
@@ -176,7 +185,8 @@ struct Merge : MergeArrays {
       product *= root.distance_to(pole) * reciprocal(j == i ? 1 : pole - poles[j].at);
     }
 #pragma unroll
-    for (int lanes = 1; lanes < Team::size; lanes *= 2) product *= team.broadcast(product, team.rank ^ lanes);
+    for (int lanes = 1; lanes < Team::size; lanes *= 2)
+      product *= team.broadcast(product, team.rank ^ lanes);
     if (team.rank == 0) refined[i].z = with_sign_of(quick_square_root(abs1(product)), refined[i].z);
   }
 

@@ -10,7 +10,7 @@
 #include "large_hermitian/elimination.cuh"
 
 // Every reducer's first parameters. `tau` is null where the reflectors are not wanted.
-#define REDUCTION_PARAMETERS                                                                  \
+#define REDUCTION_PARAMETERS                                                                      \
   const Scalar *input, int lower, int n, Scalar *matrices, int ld, Real *d, Real *e, Scalar *tau, \
       int *exponents, Status *status, int order
 #define REDUCTION_ARGUMENTS input, lower, n, matrices, ld, d, e, tau, exponents, status, order
@@ -25,15 +25,25 @@ class Reduction {
   const bool is_first;
 
   XL_INLINE Reduction(long long matrix, REDUCTION_PARAMETERS)
-      : is_first(order == n), a_(matrices + matrix * n * ld), ld_(ld),
-        source_(is_first ? input + matrix * n * n : a_), row_stride_(is_first && !lower ? n : 1),
-        column_stride_(!is_first ? ld : lower ? n : 1), conjugated_(is_first && lower),
-        d_(d + matrix * n), e_(e + matrix * n), tau_(tau ? tau + matrix * n : nullptr),
-        exponent_(exponents + matrix), status_(status + matrix) {}
+      : is_first(order == n),
+        a_(matrices + matrix * n * ld),
+        ld_(ld),
+        source_(is_first ? input + matrix * n * n : a_),
+        row_stride_(is_first && !lower ? n : 1),
+        column_stride_(!is_first ? ld
+                       : lower   ? n
+                                 : 1),
+        conjugated_(is_first && lower),
+        d_(d + matrix * n),
+        e_(e + matrix * n),
+        tau_(tau ? tau + matrix * n : nullptr),
+        exponent_(exponents + matrix),
+        status_(status + matrix) {}
 
   // An entry of either triangle, not yet scaled.
   XL_INLINE Scalar source(int i, int j) const {
-    const Scalar entry = source_[1LL * smaller(i, j) * row_stride_ + 1LL * larger(i, j) * column_stride_];
+    const Scalar entry =
+        source_[1LL * smaller(i, j) * row_stride_ + 1LL * larger(i, j) * column_stride_];
     return i == j ? Scalar(real(entry)) : (i > j) != conjugated_ ? conj(entry) : entry;
   }
 
@@ -91,5 +101,6 @@ class Reduction {
 template <int N, int Stride = 1, class T>
 XL_INLINE T tree_sum(const T* values) {
   if constexpr (N == 1) return values[0];
-  else return tree_sum<N / 2, Stride>(values) + tree_sum<N - N / 2, Stride>(values + N / 2 * Stride);
+  else
+    return tree_sum<N / 2, Stride>(values) + tree_sum<N - N / 2, Stride>(values + N / 2 * Stride);
 }

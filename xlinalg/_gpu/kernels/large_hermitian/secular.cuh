@@ -21,7 +21,9 @@ struct alignas(2 * sizeof(Real)) Root {
 };
 
 // 1/x to within an ulp, which in single precision is the hardware's own guess.
-XL_INLINE Real quick_reciprocal(Real x) { return sizeof(Real) == 4 ? rough_reciprocal(x) : reciprocal(x); }
+XL_INLINE Real quick_reciprocal(Real x) {
+  return sizeof(Real) == 4 ? rough_reciprocal(x) : reciprocal(x);
+}
 XL_INLINE Real quick_square_root(Real x) { return x * inverse_sqrt(larger(x, Limits<Real>::tiny)); }
 
 struct SecularValue {
@@ -55,7 +57,8 @@ XL_INLINE Real model_zero(Real a, Real b, Real c, bool above_both) {
 
 // Finds root j, and returns whether it converged. The weights are z^2, and add up to at most one.
 template <class Team>
-XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int j, Real rho, Root& root) {
+XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int j, Real rho,
+                             Root& root) {
   constexpr Real kEps = Limits<Real>::eps, kSmallStep = sizeof(Real) == 4 ? 0x1p-12 : 0x1p-27;
   // Geometric bisection alone needs under 64 steps, and gets every other one from here on.
   constexpr int kTrustedSteps = 16, kMaxSteps = kTrustedSteps + 2 * 64;
@@ -75,7 +78,8 @@ XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int
   const Real rest = value.f - left.weight * quick_reciprocal(root.distance_to(left.at)) -
                     right.weight * quick_reciprocal(root.distance_to(right.at));
   const Real to_far = from_left ? gap : -gap;  // from the nearest pole to the model's other one
-  Real next = model_zero(rest * to_far + left.weight + right.weight, near_weight * to_far, rest, last);
+  Real next =
+      model_zero(rest * to_far + left.weight + right.weight, near_weight * to_far, rest, last);
   root.origin = from_left ? left.at : right.at;
 
   // The bracket holds |offset|. Its lower end is positive, as the nearest pole's term has
@@ -83,7 +87,9 @@ XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int
   const Real direction = from_left || last ? 1 : -1;
   Real low = near_weight * quick_reciprocal(2 * value.magnitude);
   Real high = last ? rho * (1 + (count + 16) * kEps) : gap * Real(0.5625);
-  const auto is_inside = [&](Real offset) { return direction * offset > low && direction * offset < high; };
+  const auto is_inside = [&](Real offset) {
+    return direction * offset > low && direction * offset < high;
+  };
 
   const Real noise = kEps * (2 + quick_square_root(Real(count)) / 2);
   bool fixed_weight = true;
@@ -101,16 +107,19 @@ XL_INLINE bool solve_secular(const Team& team, const Pole* poles, int count, int
     if (!last && value.f * previous_f > 0 && 10 * abs1(value.f) > abs1(previous_f))
       fixed_weight = !fixed_weight;
     previous_f = value.f;
-    const Real near = -root.offset, far = to_far - root.offset, inverse_near = quick_reciprocal(near);
+    const Real near = -root.offset, far = to_far - root.offset,
+               inverse_near = quick_reciprocal(near);
     const Real near_slope = fixed_weight ? near_weight * inverse_near * inverse_near
                                          : (value.slope - direction * value.signed_slope) / 2;
-    const Real change = model_zero((near + far) * value.f - near * far * value.slope, near * far * value.f,
-                                   value.f - far * value.slope + to_far * near_slope, last);
+    const Real change =
+        model_zero((near + far) * value.f - near * far * value.slope, near * far * value.f,
+                   value.f - far * value.slope + to_far * near_slope, last);
     next += change;
 
     // The model matches f and its slope, so after a step of relative size s, f is within s^2 of
     // its terms' magnitude. A small step needs no evaluation to confirm it.
-    if (abs1(change) <= kSmallStep * abs1(near) && abs1(value.f) <= 2 * kSmallStep * value.magnitude) {
+    if (abs1(change) <= kSmallStep * abs1(near) &&
+        abs1(value.f) <= 2 * kSmallStep * value.magnitude) {
       root.offset = next;
       return true;
     }

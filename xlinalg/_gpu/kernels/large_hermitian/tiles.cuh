@@ -1,15 +1,17 @@
 // What a warp does to one 32 x 32 tile of a Hermitian matrix.
 //
-// Only tiles on and above the diagonal are stored, those on it in full. A tile is contiguous, in the
-// order in which the lanes read it. Lane 4 g + t has the entries (r, u, c) of lane_sums.cuh: those
-// in column dealt_index(g, r) and row dealt_index(2 t + u, c).
+// Only tiles on and above the diagonal are stored, those on it in full. A tile is contiguous, in
+// the order in which the lanes read it. Lane 4 g + t has the entries (r, u, c) of lane_sums.cuh:
+// those in column dealt_index(g, r) and row dealt_index(2 t + u, c).
 #pragma once
 #include "core/lane_sums.cuh"
 
 constexpr int kTile = 32;
 
 // The tiles of a leading block of this order.
-XL_INLINE int tiles_in(int order) { return ceil_div(order, kTile) * (ceil_div(order, kTile) + 1) / 2; }
+XL_INLINE int tiles_in(int order) {
+  return ceil_div(order, kTile) * (ceil_div(order, kTile) + 1) / 2;
+}
 
 // Sums N values over N lanes that lie `Spacing` apart, in N - 1 shuffles. The i-th of those
 // lanes gets the sum of the i-th values.
@@ -64,7 +66,8 @@ class Tile {
 
   // The tile's share of A x, for itself and for its mirror image. What tile column c adds to
   // row r goes to partial[c * ld + r]. Adds this lane's share to x^H A x and to x^H x.
-  XL_INLINE void multiply(const T* x, T* partial, int ld, RealOf<T>& energy, RealOf<T>& norm2) const {
+  XL_INLINE void multiply(const T* x, T* partial, int ld, RealOf<T>& energy,
+                          RealOf<T>& norm2) const {
     T x_columns[4], column_sums[4] = {}, halves[2];
     load_dealt(x + column, g_, x_columns);
     const int my_column = column + dealt_index<T>(g_, t_);
@@ -89,7 +92,8 @@ class Tile {
     const T column_sum = scatter_sum<4, 1>(column_sums), row_sum = scatter_sum<2, 16>(halves);
     const bool mirrored = row != column;
     partial[row / kTile * ld + my_column] = column_sum;
-    if (mirrored) partial[column / kTile * ld + row + dealt_index<T>(2 * t_ + g_ / 4, g_ % 4)] = row_sum;
+    if (mirrored)
+      partial[column / kTile * ld + row + dealt_index<T>(2 * t_ + g_ / 4, g_ % 4)] = row_sum;
     else norm2 += abs2(x_mine);
     energy += real(conj(x_mine) * column_sum) * (mirrored ? 2 : 1);
   }

@@ -25,7 +25,8 @@ struct RealOrComplexRows {
 #define INTERVAL_ARGUMENTS values, low, high
 
 // Whether none of a matrix's `width` vectors from number `first` on will be kept.
-XL_INLINE bool are_unwanted(long long matrix, int count, int first, int width, INTERVAL_PARAMETERS) {
+XL_INLINE bool are_unwanted(long long matrix, int count, int first, int width,
+                            INTERVAL_PARAMETERS) {
   if (!values) return false;
   values += matrix * count;
   return values[smaller(first + width, count) - 1] < Real(__longlong_as_double(low)) ||
