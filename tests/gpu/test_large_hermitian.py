@@ -151,9 +151,36 @@ def test_launches_and_workspace_stay_within_bounds(facts, batch, dtype):
             assert neighbours * launch.threads <= 1024, (n, launch)
 
 
+def test_only_few_large_matrices_on_rocm_go_to_the_vendor():
+    def prefers(facts, batch, n):
+        task = Task(Problem(True, True), np.dtype("float32"), n, batch)
+        return large_hermitian.prefers(emulator.EmulatedGpu(facts), task)
+
+    assert prefers(H100, 1, 8192)
+    assert prefers(MI300, 1, 256)
+    assert prefers(MI300, 64, 1024)
+    assert not prefers(MI300, 1, 1024)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [65, 129, 178, 258, 322, 513])
-@pytest.mark.parametrize("copies", [1, 16])
+def test_crews_can_be_captured_in_a_graph(kernels, rng):
+    if kernels.device.facts.platform != "cuda":
+        pytest.skip("CuPy cannot capture on ROCm")
+    first, second = hermitian(rng, 2, 400, "float32")
+    a = kernels.put(first)
+    with kernels.device.xp.cuda.Stream() as stream:
+        xlinalg.eigh(a, route=ROUTE)  # Compiles.
+        stream.begin_capture()
+        w, v = xlinalg.eigh(a, errors="nan", route=ROUTE)
+        graph = stream.end_capture()
+        a.set(second)
+        graph.launch(stream)
+        stream.synchronize()
+    accuracy.assert_eigh(second, kernels.get(w), kernels.get(v))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("n", "copies"), [(33, 100), (66, 100), (130, 1), (258, 8), (640, 1)])
 def test_families_around_the_crossovers(kernels, rng, dtype, n, copies):
     a = families(rng, n, dtype)
     stack = np.tile(a, (copies, 1, 1))
@@ -164,7 +191,7 @@ def test_families_around_the_crossovers(kernels, rng, dtype, n, copies):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [400, 1025, 2700])
+@pytest.mark.parametrize("n", [400, 1300])
 def test_one_matrix_on_the_whole_device(kernels, rng, dtype, n):
     a = hermitian(rng, 1, n, dtype)
     w, v = kernels.call(xlinalg.eigh, a, route=ROUTE)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from typing import NamedTuple
 
 from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
@@ -52,26 +53,46 @@ def _power_of_two_above(value: int) -> int:
     return 1 << (value - 1).bit_length()
 
 
-def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
-    task, lanes, itemsize = schedule.task, schedule.facts.lanes, schedule.task.dtype.itemsize
+class _Columns(NamedTuple):
+    """A team of lanes holds `columns` vectors, each lane `packs` packs of each."""
+
+    team: int
+    packs: int
+    columns: int
+
+
+def _column_shape(schedule: Schedule) -> _Columns:
+    task, facts, itemsize = schedule.task, schedule.facts, schedule.task.dtype.itemsize
     # Orders share a compiled kernel eight at a time.
     column_packs = round_up(task.n - 1, 8) * itemsize // PACK_BYTES
     team = max(4, _power_of_two_above(blocks_for(column_packs, _LANE_PACKS)))
     # A team's columns share each load of a reflector, as far as the device stays full.
-    spare = task.batch * task.count * team // (256 * schedule.facts.processors)
-    team = team if spare else max(team, 8)
+    most = min(5, task.batch * task.count * team // (256 * facts.processors))
+    team = team if most else max(team, 8)
     packs = blocks_for(column_packs, team)
-    # In complex128 two columns measured faster than four.
-    choices = [c for c in range(1, min(5, spare) + 1) if c != 4 or itemsize < 16] or [1]
-    columns = min(choices, key=lambda c: blocks_for(task.count, lanes // team * c) * (c + 0.6))
+
+    def cost(columns: int) -> float:
+        """Fitted to times on an H100, where many long columns run short of registers."""
+        is_crowded = packs > 6 and columns > (2 if itemsize == 16 else 4)
+        warps = blocks_for(task.count, facts.lanes // team * columns)
+        return warps * (columns + 0.6) * (1.25 if is_crowded else 1)
+
+    return _Columns(team, packs, min(range(1, max(1, most) + 1), key=cost))
+
+
+def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
+    task, lanes, itemsize = schedule.task, schedule.facts.lanes, schedule.task.dtype.itemsize
+    team, packs, columns = _column_shape(schedule)
     reflector_bytes = team * packs * PACK_BYTES
     staged = min(
         team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // _power_of_two_above(reflector_bytes)
     )
     warps = blocks_for(task.count, lanes // team * columns)
     block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))
+    registers = 4 * packs * (columns + 1) + 32
     defines = {
         "THREADS": _COLUMN_THREADS,
+        "BLOCKS": max(2, min(8, 512 // registers)),
         "TEAM": team,
         "PACKS": packs,
         "COLUMNS": columns,

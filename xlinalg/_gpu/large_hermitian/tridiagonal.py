@@ -19,18 +19,10 @@ from xlinalg._gpu.product import product_shape
 
 _BISECTION_THREADS = 128
 _PIECE_ORDER = 64
-_LARGE_PIECE_ORDER = 96
+_LARGE_PIECE_ORDERS = {4: 96, 8: 80}  # by the size of a real
 _PIECE_THREADS = 256
-# The threads that a processor should hold, by the size of a real and of half a piece. More would
-# spill registers.
-_PIECE_RESIDENTS = {
-    (4, 32): 512,
-    (4, 40): 512,
-    (4, 48): 512,
-    (8, 32): 384,
-    (8, 40): 384,
-    (8, 48): 256,
-}
+# The threads that a processor should hold, by the size of a real. More would spill registers.
+_PIECE_RESIDENTS = {4: 512, 8: 384}
 _MERGE_THREADS = 512
 _MERGE_BLOCKS = 2
 _FACTOR_ROWS = 8
@@ -46,8 +38,9 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
     task, threads = schedule.task, _BISECTION_THREADS
     n, batch = task.n, task.batch
     team = _team(schedule, batch * task.count, 1024)
-    # A thread takes several values once the device is full, since loading a row costs the most.
-    values = 3 if batch * task.count >= 3 * 128 * schedule.facts.processors and team == 1 else 1
+    # In double precision loading a row costs the most, so on a full device values share it.
+    is_full = batch * task.count >= 900 * schedule.facts.processors
+    values = 3 if is_full and team == 1 and task.real_dtype.itemsize == 8 else 1
     module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team, "VALUES": values})
     rows = schedule.reserve(batch * (1 + round_up(n, 8)) * 2 * task.real_dtype.itemsize)
     schedule.launch(
@@ -88,9 +81,10 @@ def _piece_bytes(schedule: Schedule, size: int, group: int) -> int:
 def _piece_order(schedule: Schedule) -> int:
     """Large pieces save passes through memory, but leave a short stack too few blocks."""
     task, facts = schedule.task, schedule.facts
-    fits = _piece_bytes(schedule, _LARGE_PIECE_ORDER, 1) <= facts.shared_bytes
+    large = _LARGE_PIECE_ORDERS[task.real_dtype.itemsize]
+    fits = _piece_bytes(schedule, large, 1) <= facts.shared_bytes
     is_long = task.batch * task.n >= 256 * facts.processors
-    return _LARGE_PIECE_ORDER if fits and is_long else _PIECE_ORDER
+    return large if fits and is_long else _PIECE_ORDER
 
 
 def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
@@ -189,7 +183,7 @@ def _solve_pieces(
         return round_up(group * size * team, facts.lanes)
 
     half = max(32, round_up(size, 16) // 2)
-    residents = _PIECE_RESIDENTS[task.real_dtype.itemsize, half]
+    residents = _PIECE_RESIDENTS[task.real_dtype.itemsize]
     # Pieces share a block where that leaves fewer lanes idle, and room for a second block.
     most = min(residents // (2 * size * team), pieces // (2 * facts.processors))
     groups = [

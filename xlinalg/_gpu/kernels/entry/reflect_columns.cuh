@@ -83,7 +83,7 @@ struct Columns {
   }
 };
 
-XL_KERNEL(THREADS)
+XL_KERNEL(THREADS, BLOCKS)
 reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau, Scalar* vectors,
                 int count, INTERVAL_PARAMETERS) {
   constexpr int kWarpColumns = kLanes / TEAM * COLUMNS;
@@ -99,6 +99,8 @@ reflect_columns(const Scalar* matrices, int ld, int n, const Scalar* tau, Scalar
   columns.for_each(vectors, n, count, first_column,
                    [](Scalar& held, Scalar& stored) { held = stored; });
   columns.reflect_from<1>(matrices + matrix * n * ld, ld, tau + matrix * n, n);
-  columns.for_each(vectors, n, count, first_column,
+  // Read afresh, or the compiler keeps every entry's address in a register all the way.
+  const volatile int count_again = count, n_again = n;
+  columns.for_each(vectors, n_again, count_again, first_column,
                    [](Scalar& held, Scalar& stored) { stored = held; });
 }

@@ -7,12 +7,15 @@
 // Scratch: MergeArrays, and two sets of vectors that the levels use in turn.
 #include "core/pack.cuh"
 #include "core/status.cuh"
+#include "hermitian/jacobi.cuh"
 #include "large_hermitian/crew.cuh"
 #include "large_hermitian/merge.cuh"
 #include "large_hermitian/wanted.cuh"
 
 using Team = Lanes<TEAM>;
 constexpr int kPack = Pack<Real>::kSize;
+// With leaves of three, orders just above a power of two need no further level.
+constexpr int kLeaf = 3;
 
 // The vectors of a piece's parts, at one depth. Beyond its own part a row holds finite numbers.
 struct Vectors {
@@ -22,16 +25,29 @@ struct Vectors {
   XL_INLINE Real* row(int i) const { return entries + i * stride; }
 };
 
-// Diagonalises a part of order one or two, and gives row i of its vectors and value i.
-XL_INLINE Real solve_leaf(Real top, Real bottom, Real coupling, int i, Real* row) {
-  const Real half_gap = (bottom - top) / 2, squares = abs2(half_gap) + abs2(coupling);
-  Real tangent = 0;
-  if (abs2(coupling) > kSafeSquare<Real>)
-    tangent = coupling * reciprocal(half_gap + with_sign_of(quick_square_root(squares), half_gap));
-  const Real cosine = tangent == 0 ? 1 : inverse_sqrt(1 + abs2(tangent)), sine = tangent * cosine;
-  row[0] = i == 0 ? cosine : -sine;
-  row[1] = i == 0 ? sine : cosine;
-  return i == 0 ? top - tangent * coupling : bottom + tangent * coupling;
+// Diagonalises rows `first` to before `end` of a tridiagonal matrix of order n, torn from the rest,
+// and gives row i of their vectors and value i. Returns whether the iteration converged.
+XL_INLINE bool solve_leaf(const Real* d, const Real* e, int n, int first, int end, int i, Real* row,
+                          Real& value) {
+  JacobiMatrix<Real, kLeaf> leaf = {};
+#pragma unroll
+  for (int j = 0; j < kLeaf; ++j) {
+    const int index = first + j;
+    if (index >= end) continue;
+    leaf.diagonal[j] = d[index];
+    if (j == 0 && index > 0) leaf.diagonal[j] -= abs1(e[index - 1]);
+    if (index + 1 == end && end < n) leaf.diagonal[j] -= abs1(e[index]);
+    if (j + 1 < kLeaf && index + 1 < end) leaf.above[j][j + 1] = e[index];
+  }
+  const bool converged = leaf.diagonalize<true>();
+#pragma unroll
+  for (int r = 0; r < kLeaf; ++r) {
+    if (r == i) value = leaf.diagonal[r];
+#pragma unroll
+    for (int j = 0; j < kLeaf; ++j)
+      if (r == i) row[j] = leaf.vectors[r][j];
+  }
+  return converged;
 }
 
 // One half's `size` rows of a merged vector.
@@ -82,7 +98,7 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
   const int piece_first = piece_start(n, level, piece - (matrix << level));
   const int size = piece_start(n, level, piece - (matrix << level) + 1) - piece_first;
   const bool active = slot < group && piece < pieces && i < size;
-  d += matrix * n + piece_first, e += matrix * n + piece_first;
+  d += matrix * n, e += matrix * n;
 
   const int entries = round_up(group * largest, 4);
   Real* const memory = shared_memory<Real>();
@@ -98,17 +114,15 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
     pack_at(odd_vectors + j) = {};
   __syncthreads();
 
-  const int leaf_depth = 31 - __clz(largest - 1);
+  const int leaf_depth = 32 - __clz(ceil_div(largest, kLeaf) - 1);
   int part = (((i + 1) << leaf_depth) - 1) / size;
   if (active && Team().rank == 0) {
-    const int top = piece_start(size, leaf_depth, part);
-    const int bottom = piece_start(size, leaf_depth, part + 1) - 1;
-    const Real above = piece_first + top > 0 ? abs1(e[top - 1]) : 0;
-    const Real below = piece_first + bottom < n - 1 ? abs1(e[bottom]) : 0;
-    const bool is_pair = top < bottom;
-    MergeArrays(memory, entries, slot * largest).values[i] =
-        solve_leaf(d[top] - above - (is_pair ? 0 : below), d[bottom] - below, is_pair ? e[top] : 0,
-                   i - top, vectors_at(leaf_depth).row(i));
+    const int first = piece_start(size, leaf_depth, part);
+    const int end = piece_start(size, leaf_depth, part + 1);
+    Real& value = MergeArrays(memory, entries, slot * largest).values[i];
+    if (!solve_leaf(d, e, n, piece_first + first, piece_first + end, i - first,
+                    vectors_at(leaf_depth).row(i), value))
+      status[matrix] = kNotConverged;
   }
 
 #pragma unroll 1
@@ -118,7 +132,7 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
     const int upper_size = piece_start(size, depth + 1, 2 * part + 1) - start;
     const Merge<Team> merge(MergeArrays(memory, entries, slot * largest + start),
                             piece_start(size, depth, part + 1) - start,
-                            active ? e[start + upper_size - 1] : 0);
+                            active ? e[piece_first + start + upper_size - 1] : 0);
     const Vectors halves = vectors_at(depth + 1);
     __syncthreads();
     const Real* const lower_row = halves.row(start + upper_size);
