@@ -21,6 +21,8 @@ from xlinalg._problem import Stack, Task
 
 # The Jacobi routines lose accuracy as the order grows, and miss the bounds from about 65.
 _LARGEST_JACOBI_ORDER = 32
+# From n = 512 on an H100, XsyevBatched takes as long as 5 to 9 single calls even for a short stack.
+_LARGE_ORDER, _SHORTEST_LARGE_BATCH = 512, 8
 _LARGEST_BATCHED_ORDER = 2048
 _STREAMS = 8
 
@@ -73,7 +75,8 @@ def _call(backend: Backend, task: Task) -> Call:
     """The best routine that the library has."""
     has, n = backend.library.has, task.n
     batch = min(task.batch, backend.largest_batch(n))
-    if batch > 1 and n <= _LARGEST_BATCHED_ORDER and has("XsyevBatched"):
+    shortest = _SHORTEST_LARGE_BATCH if n >= _LARGE_ORDER else 2
+    if batch >= shortest and n <= _LARGEST_BATCHED_ORDER and has("XsyevBatched"):
         routine = "XsyevBatched"
     elif batch > 1 and n <= _LARGEST_JACOBI_ORDER:
         routine = "syevjBatched"
