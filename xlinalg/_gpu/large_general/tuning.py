@@ -99,7 +99,7 @@ def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
     if n <= 192 and dtype.kind == "f":
         return Chain(128, 4, 8, 8, 36, 2, 16)
     if n <= 192:
-        return Chain(128, 4, 4, 4, 32, 1, 12)
+        return Chain(128, 4 if matrices_per_processor > 2 else 2, 4, 4, 32, 1, 12)
     if n > 768:
         return Chain(256, 2, 16, 4, 32, 3, 32)
     if dtype.char != "D":

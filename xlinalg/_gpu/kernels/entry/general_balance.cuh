@@ -12,7 +12,8 @@ using Team = Block<THREADS>;
 
 // Whether balancing would plainly leave a times `scale` alone. It takes one pass to tell, where
 // balancing itself takes n dependent steps.
-XL_INLINE bool is_balanced(const Team& team, Matrix<const Scalar> a, int n, Real scale, bool equalize) {
+XL_INLINE bool is_balanced(const Team& team, Matrix<const Scalar> a, int n, Real scale,
+                           bool equalize) {
   bool balanced = true;
   XL_SHARE_OUT(k, team, 0, n) {
     Real column = 0, row = 0;
@@ -37,8 +38,8 @@ XL_INLINE double column_norm(const Team& team, Matrix<const Scalar> a, int n) {
   return team.max(norm);
 }
 
-XL_INLINE void fill_padded(const Team& team, const Scalar* __restrict__ a, Real scale, int n, int padded,
-                           Scalar* __restrict__ h, Scalar* __restrict__ z) {
+XL_INLINE void fill_padded(const Team& team, const Scalar* __restrict__ a, Real scale, int n,
+                           int padded, Scalar* __restrict__ h, Scalar* __restrict__ z) {
   XL_SHARE_OUT_UNROLLED(8, k, team, 0, padded * padded) {
     const int i = unsigned(k) / padded, j = k - i * padded;
     h[k] = larger(i, j) < n ? a[i * n + j] * scale : Scalar(0);
@@ -46,8 +47,9 @@ XL_INLINE void fill_padded(const Team& team, const Scalar* __restrict__ a, Real 
   }
 }
 
-XL_KERNEL(THREADS) balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const Scalar* inputs,
-                                 int* orders, int equalize, int only_harmed, Status* status) {
+XL_KERNEL(THREADS)
+balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const Scalar* inputs,
+              int* orders, int equalize, int only_harmed, Status* status) {
   const Team team{shared_memory<Scalar>()};
   Record& record = records[blockIdx.x];
   if (only_harmed && !record.is_harmed) {
@@ -59,25 +61,30 @@ XL_KERNEL(THREADS) balance_input(Record* records, Scalar* hs, int n, int padded,
 
   Real peak = 0;
   bool finite = true;
-  XL_SHARE_OUT_UNROLLED(8, k, team, 0, n * n) peak = larger(peak, max_part(a.data[k])), finite &= is_finite(a.data[k]);
+  XL_SHARE_OUT_UNROLLED(8, k, team, 0, n * n)
+    peak = larger(peak, max_part(a.data[k])), finite &= is_finite(a.data[k]);
   if (team.any(!finite)) {
     if (team.rank == 0) record = {}, status[blockIdx.x] = kNotFinite;
     return;
   }
   peak = team.max(peak);
-  const bool balanced = is_balanced(team, a, n, power_of_two<Real>(scaling_exponent(peak)), equalize);
+  const bool balanced =
+      is_balanced(team, a, n, power_of_two<Real>(scaling_exponent(peak)), equalize);
   Record fresh{};
   fresh.is_wanted = 1;
   fresh.exponent = scaling_exponent(peak, balanced ? 0 : kBalancingExponent<Real>);
-  fill_padded(team, a.data, power_of_two<Real>(fresh.exponent), n, padded, h.data, own(zs, padded * padded));
+  fill_padded(team, a.data, power_of_two<Real>(fresh.exponent), n, padded, h.data,
+              own(zs, padded * padded));
   int *const origin = own(orders, 2 * n), *const exponents = origin + n;
   XL_SHARE_OUT(i, team, 0, n) origin[i] = i, exponents[i] = 0;
 
   if (!balanced) {
     team.sync();
     const Span span = isolate_eigenvalues(team, h, n, origin);
-    if (equalize && equalize_norms(team, h, n, span, exponents) >= 2 && zs)
-      fresh.norms[0] = column_norm(team, a, n), fresh.norms[1] = column_norm(team, a.transposed(), n);
+    if (equalize && equalize_norms(team, h, n, span, exponents) >= 2 && zs) {
+      fresh.norms[0] = column_norm(team, a, n);
+      fresh.norms[1] = column_norm(team, a.transposed(), n);
+    }
     fresh.exponent += rescale(team, h, n);
   }
   if (team.rank == 0) record = fresh, status[blockIdx.x] = kSolved;

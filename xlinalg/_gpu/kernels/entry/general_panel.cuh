@@ -30,7 +30,8 @@ static_assert(sizeof(PanelStage) <= 2304, "stages.py must agree");
 // This block is number `rank` of the `blocks` that share the rows.
 template <bool kConjugated, int Rows>
 XL_INLINE void multiply_rows(Scalar* products, Matrix<Scalar> rows, int count, const Scalar* x,
-                             int first, int end, int rank = 0, int blocks = 1, bool backwards = false) {
+                             int first, int end, int rank = 0, int blocks = 1,
+                             bool backwards = false) {
   constexpr int kPack = Pack<Scalar>::kSize, kStep = ROW_LANES * kPack, kSteps = 4;
   constexpr int kWarpRows = kLanes / ROW_LANES * Rows;
   const Lanes<ROW_LANES, true> lanes;
@@ -71,13 +72,15 @@ XL_INLINE void multiply_rows(Scalar* products, Matrix<Scalar> rows, int count, c
 
 // Y(:, j) = H V(:, j). Every other column goes upwards, and so begins with what is still cached.
 XL_INLINE void multiply_trailing(const Panel& panel, int j, int rank, int blocks) {
-  multiply_rows<false, 2>(&panel.y(panel.first, j), panel.h.from(panel.first, 0), panel.padded - panel.first,
-                          &panel.v(0, j), round_down(panel.first + j + 2, 4), panel.padded, rank, blocks, j % 2);
+  multiply_rows<false, 2>(&panel.y(panel.first, j), panel.h.from(panel.first, 0),
+                          panel.padded - panel.first, &panel.v(0, j),
+                          round_down(panel.first + j + 2, 4), panel.padded, rank, blocks, j % 2);
 }
 
 // Completes column j - 1 of U, V and Y, and puts H's column j, times Q, into V.
 // The column before had been scaled by 2^exponent.
-XL_INLINE void advance(const Team& team, const Panel& panel, const PanelStage& stage, int j, int exponent) {
+XL_INLINE void advance(const Team& team, const Panel& panel, const PanelStage& stage, int j,
+                       int exponent) {
   const int c = panel.first + j, done = j - 1;
   const Reflector<Scalar> reflector = make_reflector(stage.head, real(stage.v_dots[done]));
   XL_SHARE_OUT(r, team, panel.first, panel.padded) {
@@ -139,17 +142,20 @@ XL_INLINE int split_column(const Team& team, const Panel& panel, PanelStage& sta
 
 XL_INLINE void lead(const Panel& panel, PanelStage& stage, Helpers& helpers) {
   const Team team{stage.team_scratch};
-  if (team.rank < kMostColumns) stage.u_dots[team.rank] = stage.v_dots[team.rank] = stage.v_row[team.rank] = 0;
+  if (team.rank < kMostColumns)
+    stage.u_dots[team.rank] = stage.v_dots[team.rank] = stage.v_row[team.rank] = 0;
   XL_SHARE_OUT(r, team, panel.first, panel.padded) panel.v(r, 0) = panel.h(r, panel.first);
   helpers.wait();
 #pragma unroll 1
   for (int j = 0; j < panel.width; ++j) {
     const Scalar* const column = &panel.v(0, j);
-    multiply_rows<true, 1>(stage.u_dots, panel.u.transposed(), j, column, panel.first, panel.padded);
+    multiply_rows<true, 1>(stage.u_dots, panel.u.transposed(), j, column, panel.first,
+                           panel.padded);
     team.sync();
     const int exponent = split_column(team, panel, stage, j);
     if (helpers.count > 0) helpers.post(j);
-    multiply_rows<true, 1>(stage.v_dots, panel.v.transposed(), j + 1, column, panel.first, panel.padded);
+    multiply_rows<true, 1>(stage.v_dots, panel.v.transposed(), j + 1, column, panel.first,
+                           panel.padded);
     // Among many helpers, the leader's sums above are share enough.
     if (helpers.count < kManyHelpers) multiply_trailing(panel, j, helpers.count, helpers.count + 1);
     helpers.wait();
@@ -163,14 +169,16 @@ reduce_panel(Record* records, Scalar* hs, int n, int padded, Scalar* scratch, in
              int columns, int first) {
   Record& record = records[blockIdx.x];
   if (!record.is_wanted) return;
-  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns, first);
+  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns,
+                    first);
   PanelStage& stage = *shared_memory<PanelStage>();
   Helpers helpers(record.roster, stage.helpers_slot, gridDim.y == 1);
   if (helpers.rank == 0) {
     lead(panel, stage, helpers);
   } else {
     while (helpers.take_job()) {
-      multiply_trailing(panel, helpers.job(), helpers.rank - 1, helpers.count + (helpers.count < kManyHelpers));
+      multiply_trailing(panel, helpers.job(), helpers.rank - 1,
+                        helpers.count + (helpers.count < kManyHelpers));
       helpers.report();
     }
   }

@@ -26,10 +26,12 @@ XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scratch,
                int scratch_stride, int columns, int first, Scalar* zs, int finishes) {
   if (!records[blockIdx.x].is_wanted) return;
-  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns, first);
+  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns,
+                    first);
   TileStage& stage = *shared_memory<TileStage>();
   const int width = panel.width, right = first + width;
-  const int columns_end = round_up(n - right, kTile), rows_end = columns_end + round_up(first, kTile);
+  const int columns_end = round_up(n - right, kTile);
+  const int rows_end = columns_end + round_up(first, kTile);
   const int place = blockIdx.y * kTile;
   const bool is_columns = place < columns_end, is_rows = !is_columns && place < rows_end;
   const int line = is_columns ? right + place : place - (is_rows ? columns_end : rows_end);
@@ -40,7 +42,8 @@ reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scr
   Scalar* const shares = &panel.y(0, columns) + place * slices * kTile;
 
   // Z is column-major, so its rows lie as H's columns do.
-  const Matrix<Scalar> matrix{is_columns || is_rows ? panel.h.data : own(zs, padded * padded), padded};
+  const Matrix<Scalar> matrix{is_columns || is_rows ? panel.h.data : own(zs, padded * padded),
+                              padded};
   const Matrix<Scalar> strip = is_rows ? matrix.from(line, 0) : matrix.from(0, line);
   const auto part = [&](Matrix<Scalar> factor, int row, bool conjugated = false) {
     return Factor<false>{read_only(factor.from(row, 0).transposed()), width, n - row, conjugated};
@@ -54,14 +57,16 @@ reflect_strips(const Record* records, Scalar* hs, int n, int padded, Scalar* scr
       add_shares(stage.tile(), shares, slices);
     } else if (pass == 1) {
       const Factor<true> u{read_only(panel.u.from(begin, 0)), end - begin, width, is_columns};
-      const Matrix<const Scalar> entries = read_only(is_rows ? strip.transposed() : strip).from(begin, 0);
+      const Matrix<const Scalar> entries =
+          read_only(is_rows ? strip.transposed() : strip).from(begin, 0);
       if (is_rows) stage.multiply(u, Factor<true>{entries, end - begin, lines});
       else stage.multiply(u, Factor<false>{entries, end - begin, lines});
       if (!finishes) return save_share(shares + slice * kTile * kTile, stage.tile());
     }
 #pragma unroll 1
     for (int i = begin; i < end; i += kTile) {
-      Factor<false> down = part(panel.v, i, !is_columns), across{read_only(stage.tile()), width, lines};
+      Factor<false> down = part(panel.v, i, !is_columns);
+      Factor<false> across{read_only(stage.tile()), width, lines};
       if (pass == 0) down = part(panel.y, i), across = part(panel.v, line, true);
       if (is_rows) exchange(down, across);
       subtract_product(is_rows ? strip.from(0, i) : strip.from(i, 0), down, across);

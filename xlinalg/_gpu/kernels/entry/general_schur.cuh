@@ -19,10 +19,12 @@ iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Sca
                   stage.transformation,
                   *reinterpret_cast<Job*>(own(scratch, scratch_stride)),
                   {record.roster, stage.helpers_slot, !HAS_HELPERS}};
+  Value* const eigenvalues = own(scaled_values, n);
   if (workers.helpers.rank > 0) {
     workers.help();
-  } else if (Value* const eigenvalues = own(scaled_values, n); iterate(stage, workers, eigenvalues)) {
-    XL_SHARE_OUT(k, Team{}, 0, n) own(values, n)[k] = unscaled_eigenvalue<Scalar>(eigenvalues[k], -record.exponent);
+  } else if (iterate(stage, workers, eigenvalues)) {
+    XL_SHARE_OUT(k, Team{}, 0, n)
+      own(values, n)[k] = unscaled_eigenvalue<Scalar>(eigenvalues[k], -record.exponent);
     if (threadIdx.x == 0) record.is_solved = 1;
   } else if (threadIdx.x == 0) {
     status[blockIdx.x] = kNotConverged;

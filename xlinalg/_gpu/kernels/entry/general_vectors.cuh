@@ -41,7 +41,8 @@ XL_KERNEL(kTile, RESIDENT_BLOCKS) substitute(VECTOR_PARAMETERS, const Value* sca
   const int first = edge(group), end = edge(group + 1), mirrored = first + threadIdx.x;
   const Matrix<Scalar> x = schur_vectors(vectors, n);
   if (mirrored < end)
-    for (int i = end; i < smaller(n, round_down(mirrored, kTile) + kTile + 1); ++i) x(i, mirrored) = 0;
+    for (int i = end; i < smaller(n, round_down(mirrored, kTile) + kTile + 1); ++i)
+      x(i, mirrored) = 0;
   const OwnColumn column(own(scaled_values, n), n, left, mirrored, end);
   solve_columns(*shared_memory<TileStage>(), t, x, first, end, column.exists, column.eigenvalue);
 }
@@ -53,14 +54,16 @@ XL_KERNEL(kTile, RESIDENT_BLOCKS) multiply_by_basis(VECTOR_PARAMETERS, const Sca
   Matrix<const Scalar> z{own(zs, padded * padded), 1, padded};
   if (left) z = z.with_columns_reversed(n);
   const int depth = smaller(n, column + kTile + !kIsComplex<Scalar>);
-  multiply_operands<Scalar>(
-      Factor<false>{z.from(row, 0).transposed(), depth, n - row},
-      Factor<false>{read_only(schur_vectors(vectors, n).from(0, column)), depth, n - column, bool(left)}, depth,
-      Result<Scalar>{own(hs, padded * padded) + row * padded + column, padded, n - row, n - column});
+  const Matrix<const Scalar> x = read_only(schur_vectors(vectors, n));
+  Scalar* const corner = own(hs, padded * padded) + row * padded + column;
+  multiply_operands<Scalar>(Factor<false>{z.from(row, 0).transposed(), depth, n - row},
+                            Factor<false>{x.from(0, column), depth, n - column, bool(left)}, depth,
+                            Result<Scalar>{corner, padded, n - row, n - column});
 }
 
 // Undoes the balancing, and gives each vector unit norm and a real largest entry.
-XL_KERNEL(kTile) normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orders) {
+XL_KERNEL(kTile)
+normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orders) {
   constexpr int kRowsAtOnce = 8;
   if (!records[blockIdx.x].is_solved) return;
   const int mirrored = blockIdx.y * kTile + threadIdx.x;
@@ -97,7 +100,8 @@ XL_KERNEL(kTile) normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values
 
 // Marks a matrix that balancing scaled unevenly as harmed if its residual passes 10 n eps |A|.
 // A real A multiplies the vectors' real and imaginary parts, so a group then has half as many.
-XL_KERNEL(kTile, RESIDENT_BLOCKS) check_residual(VECTOR_PARAMETERS, const Scalar* inputs, const Value* values) {
+XL_KERNEL(kTile, RESIDENT_BLOCKS)
+check_residual(VECTOR_PARAMETERS, const Scalar* inputs, const Value* values) {
   constexpr int kParts = sizeof(Value) / sizeof(Scalar), kVectors = kTile / kParts;
   Record& record = records[blockIdx.x];
   if (!record.is_solved || record.norms[left] == 0) return;
@@ -120,5 +124,6 @@ XL_KERNEL(kTile, RESIDENT_BLOCKS) check_residual(VECTOR_PARAMETERS, const Scalar
         residual += abs1(product[i - row] - (left ? conj(value) : value) * v(i, k));
   }
   // An overflow counts as harm, which costs time but never accuracy.
-  if (!(residual <= 10.0 * n * Limits<Real>::eps * record.norms[left] && is_finite(record.norms[left]))) record.is_harmed = 1;
+  const double bound = 10.0 * n * Limits<Real>::eps * record.norms[left];
+  if (!(residual <= bound && is_finite(bound))) record.is_harmed = 1;
 }

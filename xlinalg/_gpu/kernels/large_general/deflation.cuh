@@ -49,13 +49,15 @@ class EarlyDeflation {
         if (first < last) first = split_block(first, value);
         is_deflating = has_converged(first, last, value);
         if (is_deflating) kept = first;
-        if (warp.rank == 0) eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
+        if (warp.rank == 0)
+          eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
       }
       if (!is_deflating && first == last && unpaired < 0) {
         unpaired = last;
       } else if (!is_deflating) {
-        const ShiftPair pair = first < last ? ShiftPair::of_block(t.from(first, first))
-                                            : ShiftPair::of_values(t(last, last), t(unpaired, unpaired));
+        const ShiftPair pair = first < last
+                                   ? ShiftPair::of_block(t.from(first, first))
+                                   : ShiftPair::of_values(t(last, last), t(unpaired, unpaired));
         if (warp.rank == 0) shifts[bulges] = pair;
         if (first == last) unpaired = -1;
         ++bulges;
@@ -67,7 +69,8 @@ class EarlyDeflation {
   }
 
  private:
-  static constexpr int kCautiousAfter = 5, kExceptionalEvery = 10, kStalledAfter = 30, kMostSweeps = 300;
+  static constexpr int kCautiousAfter = 5, kExceptionalEvery = 10;
+  static constexpr int kStalledAfter = 30, kMostSweeps = 300;
   // The fourth root of eps. Rougher shifts cost more sweeps than they save here.
   static constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
   static constexpr int kRowsPerLane = ceil_div(DeflationStage::kRows, kLanes);
@@ -82,7 +85,8 @@ class EarlyDeflation {
     const Real below = abs1(t(k, k - 1));
     // Measured against a gap, so that the shifts can tell apart the members of a cluster.
     const Real rough = exact ? 0 : kShiftTolerance * abs1(t(k, k) - t(k - 1, k - 1));
-    const bool splits = (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
+    const bool splits =
+        (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
     const int rank = warp.first_voter(splits & (warp.rank < last));
     warp.sync();
     if (exact & (warp.rank == rank)) t(k, k - 1) = 0;
@@ -95,7 +99,8 @@ class EarlyDeflation {
     if (sweeps > kCautiousAfter) {
       // Two shifts that are far apart can pull against each other; the nearer one twice cannot.
       const Value nearer = trailing_shifts(t, last).second;
-      if (kIsComplex<Scalar> || nearer.im == 0) shifts = ShiftPair::of_values(as_scalar(nearer), as_scalar(nearer));
+      if (kIsComplex<Scalar> || nearer.im == 0)
+        shifts = ShiftPair::of_values(as_scalar(nearer), as_scalar(nearer));
       if (sweeps % kExceptionalEvery == 0)
         shifts = ShiftPair::exceptional(t, sweeps % (2 * kExceptionalEvery) ? first + 2 : last);
     }
@@ -108,13 +113,15 @@ class EarlyDeflation {
     const Triple old = Triple::load(column, t.row_stride, true, warp.rank < size);
     Triple reflected = reflection.reflector.on_column(old);
     const bool clears = !is_first & (warp.rank == p - 1);
-    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y, clears ? 0 : reflected.z};
+    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y,
+                 clears ? 0 : reflected.z};
     reflected.store(column, t.row_stride, is_full, warp.rank < size);
     warp.sync();
     Triple rows[kRowsPerLane];
     const auto exists = [&](int l) { return warp.rank + l * kLanes < DeflationStage::kRows; };
 #pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l) rows[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
+    for (int l = 0; l < kRowsPerLane; ++l)
+      rows[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
 #pragma unroll
     for (int l = 0; l < kRowsPerLane; ++l)
       reflection.reflector.on_row(rows[l]).store(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
@@ -142,7 +149,8 @@ class EarlyDeflation {
     value = values.second;
     if (!kIsComplex<Scalar> && value.im != 0) return k;
     sweep(k, k + 1, {values.offset, below, 0});
-    if (warp.rank == 0) t(k, k) = as_scalar(values.first), t(k + 1, k) = 0, t(k + 1, k + 1) = as_scalar(value);
+    if (warp.rank == 0)
+      t(k, k) = as_scalar(values.first), t(k + 1, k) = 0, t(k + 1, k + 1) = as_scalar(value);
     warp.sync();
     return k + 1;
   }

@@ -13,10 +13,11 @@ struct Job {
 XL_INLINE void copy_transformation(Transformation& to, const Transformation& from) {
   constexpr int kPacks = sizeof(Transformation) / sizeof(Pack<Real>);
   constexpr int kShare = ceil_div(kPacks, THREADS);
+  const auto* const source = reinterpret_cast<const Pack<Real>*>(&from);
   Pack<Real> share[kShare];
 #pragma unroll
   for (int s = 0; s < kShare; ++s)
-    share[s] = reinterpret_cast<const Pack<Real>*>(&from)[smaller<int>(s * THREADS + threadIdx.x, kPacks - 1)];
+    share[s] = source[smaller<int>(s * THREADS + threadIdx.x, kPacks - 1)];
 #pragma unroll
   for (int s = 0; s < kShare; ++s)
     if (s * THREADS + threadIdx.x < kPacks)
@@ -44,7 +45,8 @@ struct Workers {
     }
     // Spreading the urgent columns thinly pays if the block takes them all at once, and a bulge's
     // arithmetic outweighs a shuffle.
-    constexpr bool kSpreads = HAS_HELPERS && kWindowSteps * kBulges <= THREADS && sizeof(Scalar) > 4;
+    constexpr bool kSpreads =
+        HAS_HELPERS && kWindowSteps * kBulges <= THREADS && sizeof(Scalar) > 4;
     constexpr int kOwnBulges = kSpreads ? 1 : kLaneBulges;
     apply_update<kOwnBulges>(own_matrices, update, transformation, is_chain);
   }

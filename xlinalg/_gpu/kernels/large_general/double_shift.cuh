@@ -13,8 +13,12 @@ using Triple = BulgeColumn<Scalar>;
 struct ShiftPair {
   Scalar top, above, below, bottom;
 
-  static XL_INLINE ShiftPair of_block(Matrix<Scalar> h) { return {h(0, 0), h(0, 1), h(1, 0), h(1, 1)}; }
-  static XL_INLINE ShiftPair of_values(Scalar first, Scalar second) { return {first, 0, 0, second}; }
+  static XL_INLINE ShiftPair of_block(Matrix<Scalar> h) {
+    return {h(0, 0), h(0, 1), h(1, 0), h(1, 1)};
+  }
+  static XL_INLINE ShiftPair of_values(Scalar first, Scalar second) {
+    return {first, 0, 0, second};
+  }
 
   // Shifts off to one side of h(k, k), which break the cycles that the usual ones fall into.
   static XL_INLINE ShiftPair exceptional(Matrix<Scalar> h, int k) {
@@ -26,7 +30,8 @@ struct ShiftPair {
   // A multiple of the first column of (H - first shift) (H - second shift). LAPACK's xLAQR1.
   XL_INLINE Triple first_column(Matrix<Scalar> h) const {
     const Scalar near = h(0, 0) - top, far = h(0, 0) - bottom;
-    const Real scale = power_of_two<Real>(scaling_exponent(abs1(far) + abs1(below) + abs1(h(1, 0))));
+    const Real scale =
+        power_of_two<Real>(scaling_exponent(abs1(far) + abs1(below) + abs1(h(1, 0))));
     const Scalar next = h(1, 0) * scale;
     return {multiply_add(near, far * scale, multiply_add(h(0, 1), next, -above * (below * scale))),
             next * (near + (h(1, 1) - bottom)), next * h(2, 1)};

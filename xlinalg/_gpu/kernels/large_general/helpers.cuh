@@ -48,7 +48,8 @@ class Helpers {
   XL_INLINE bool take_job() {
     posting = ask_first_thread([&] {
       unsigned seen;
-      while ((seen = peek(roster.posting)) == posting || int(seen / kNumbers) < rank) pause_spinning();
+      while ((seen = peek(roster.posting)) == posting || int(seen / kNumbers) < rank)
+        pause_spinning();
       return load_acquire(&roster.posting);
     });
     count = posting / kNumbers;

@@ -27,15 +27,16 @@ XL_INLINE Span find_active_block(const Team& team, Matrix<Scalar> h, int last, b
   int first = 0;
 #pragma unroll 1
   for (int k = last - team.rank; k > first; k -= team.size)
-    if (is_negligible(h, k, 0, last) || (stalled && abs1(h(k, k - 1)) <= Limits<Real>::eps)) first = k;
+    if (is_negligible(h, k, 0, last) || (stalled && abs1(h(k, k - 1)) <= Limits<Real>::eps))
+      first = k;
   first = team.max(first);
   if (team.rank == 0 && first > 0) h(first, first - 1) = 0;
   return {first, last};
 }
 
 // Runs early deflation on the block's last rows, and starts the updates if anything was deflated.
-XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Workers& workers, Span block,
-                                  Value* eigenvalues) {
+XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Workers& workers,
+                                  Span block, Value* eigenvalues) {
   constexpr int kOrder = kDeflationOrder, kStride = DeflationStage::kStride;
   const int end = block.last + 1, first = larger(block.first, end - kOrder), size = end - first;
   const Matrix<Scalar> h = workers.matrices.h.from(first, first);
@@ -49,7 +50,8 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
   }
   team.sync();
   if (team.rank < kLanes) {
-    const Deflation outcome = EarlyDeflation(stage.deflation, size, corner).run(eigenvalues + first, stage.shifts);
+    const Deflation outcome =
+        EarlyDeflation(stage.deflation, size, corner).run(eigenvalues + first, stage.shifts);
     if (team.rank == 0) stage.outcome = outcome;
   }
   team.sync();
@@ -86,7 +88,8 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
     if (deflated > 0 ? rows <= kDeflationOrder || 4 * bulges <= kBulges : rows < 3) continue;
     if (bulges == 0 || stalls % kExceptionalEvery == kExceptionalEvery - 1) {
       bulges = smaller(kBulges, (rows - 1) / 2);
-      if (team.rank < bulges) stage.shifts[team.rank] = ShiftPair::exceptional(h, last - 2 * team.rank);
+      if (team.rank < bulges)
+        stage.shifts[team.rank] = ShiftPair::exceptional(h, last - 2 * team.rank);
     }
     run_sweep(stage.sweep, workers, block, {stage.shifts, bulges});
     workers.helpers.wait();

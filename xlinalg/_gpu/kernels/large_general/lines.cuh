@@ -50,7 +50,8 @@ struct Line {
 
   // start[i * stride], in a form for which a constant i costs one instruction.
   XL_INLINE Scalar& at(Scalar* start, int i) const {
-    return *reinterpret_cast<Scalar*>(reinterpret_cast<char*>(start) + 1LL * stride * int(i * sizeof(Scalar)));
+    return *reinterpret_cast<Scalar*>(reinterpret_cast<char*>(start) +
+                                      1LL * stride * int(i * sizeof(Scalar)));
   }
 
   // Reads the run of entries that starts at `first`, as zeros where they are not `wanted`.

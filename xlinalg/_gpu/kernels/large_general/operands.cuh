@@ -21,7 +21,9 @@ struct Factor {
   }
 };
 
-XL_INLINE Matrix<const Scalar> read_only(Matrix<Scalar> m) { return {m.data, m.row_stride, m.column_stride}; }
+XL_INLINE Matrix<const Scalar> read_only(Matrix<Scalar> m) {
+  return {m.data, m.row_stride, m.column_stride};
+}
 
 // The product's own scratch comes first in shared memory. A tile of results may follow it.
 struct TileStage {
@@ -42,7 +44,9 @@ struct TileStage {
 static_assert(sizeof(TileStage) <= SHARED_BYTES);
 
 // result(m, n) -= sum over k of a(k, m) b(k, n), in one tile of the row-major `result`.
-XL_INLINE void subtract_product(Matrix<Scalar> result, const Factor<false>& a, const Factor<false>& b) {
+XL_INLINE void subtract_product(Matrix<Scalar> result, const Factor<false>& a,
+                                const Factor<false>& b) {
   __syncthreads();
-  multiply_operands<Scalar>(a, b, a.depth, Result<Scalar, true>{result.data, result.row_stride, a.width, b.width});
+  multiply_operands<Scalar>(a, b, a.depth,
+                            Result<Scalar, true>{result.data, result.row_stride, a.width, b.width});
 }

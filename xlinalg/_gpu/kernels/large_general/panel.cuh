@@ -12,7 +12,8 @@ struct Panel {
   int n, padded, first, width;
 
   // `scratch` holds three matrices of padded x `columns`.
-  XL_INLINE Panel(Scalar* matrix, int order, int padded_order, Scalar* scratch, int columns, int first_column)
+  XL_INLINE Panel(Scalar* matrix, int order, int padded_order, Scalar* scratch, int columns,
+                  int first_column)
       : h{matrix, padded_order},
         u{scratch, 1, padded_order},
         v{scratch + padded_order * columns, 1, padded_order},

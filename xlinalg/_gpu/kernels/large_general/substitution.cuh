@@ -38,7 +38,8 @@ class RunSubstitution {
   Real shrunk = 1;
 
   // `t` is the run's square on the diagonal. The vector's own block starts at row `top` or later.
-  XL_INLINE RunSubstitution(Matrix<const Scalar> t, int rows, PackedVector x, int top, Value eigenvalue)
+  XL_INLINE RunSubstitution(Matrix<const Scalar> t, int rows, PackedVector x, int top,
+                            Value eigenvalue)
       : t(t), rows(rows), x(x), eigenvalue(eigenvalue) {
     if (top < rows) start(top);
     // Neighbours walk the rows together, so that they read the same entries of t.
@@ -124,10 +125,12 @@ XL_INLINE void solve_columns(TileStage& stage, Matrix<const Scalar> t, Matrix<Sc
     stage.multiply(Factor<true>{t.from(top, stop).transposed(), end - stop, rows},
                    Factor<false>{read_only(x.from(stop, first)), end - stop, end - first});
 #pragma unroll 8
-    for (int i = 0; i < kTile; ++i) square(i, lane) = larger(i, lane) < rows ? t(top + i, top + lane) : Scalar(0);
+    for (int i = 0; i < kTile; ++i)
+      square(i, lane) = larger(i, lane) < rows ? t(top + i, top + lane) : Scalar(0);
     __syncthreads();
     if (has_vector && column >= top) {
-      const RunSubstitution run(read_only(square), rows, {stage.tile().from(0, lane), paired}, column - top, eigenvalue);
+      const RunSubstitution run(read_only(square), rows, {stage.tile().from(0, lane), paired},
+                                column - top, eigenvalue);
       if (run.shrunk != 1) PackedVector{x.from(0, column), paired}.shrink(stop, end, run.shrunk);
     }
     __syncthreads();

@@ -101,9 +101,12 @@ template <bool kInward>
 XL_INLINE void copy_window(Matrix<Scalar> window, Matrix<Scalar> h, int order) {
   constexpr int kPack = Pack<Scalar>::kSize, kAcross = kWindowOrder / kPack;
   constexpr int kAtOnce = smaller(8, ceil_div(kWindowOrder * kAcross, THREADS));
-  const auto may_be_nonzero = [=](int i, int j) { return (i < order) & (j < order) & (i < j + kPack + 3); };
+  const auto may_be_nonzero = [=](int i, int j) {
+    return (i < order) & (j < order) & (i < j + kPack + 3);
+  };
 #pragma unroll 1
-  for (int first = 0; first < smaller(order + 2, kWindowOrder) * kAcross; first += kAtOnce * THREADS) {
+  for (int first = 0; first < smaller(order + 2, kWindowOrder) * kAcross;
+       first += kAtOnce * THREADS) {
     Pack<Scalar> packs[kAtOnce] = {};
     for_own_packs<kAtOnce>(first, [&](int s, int i, int j) {
       if (!may_be_nonzero(i, j)) return;
@@ -130,7 +133,8 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
 #pragma unroll 1
   for (int front = round_down(block.first + 3, 4); front < last_front; front += kWindowSteps) {
     const Range fronts{front, smaller(front + kWindowSteps, last_front)};
-    const int top = larger(aligned.first, front - 3 * kBulges - 4), end = smaller(aligned.end, fronts.end);
+    const int top = larger(aligned.first, front - 3 * kBulges - 4);
+    const int end = smaller(aligned.end, fronts.end);
     copy_window<true>(window, matrices.h.from(top, top), end - top);
     sync_block();
     chase(window, end - top, {block.first - top, block.last - top}, {front - top, fronts.end - top},
