@@ -10,6 +10,7 @@ from typing import Any
 
 import array_api_compat
 
+from xlinalg._adapters import adapter_for
 from xlinalg._problem import Array
 
 
@@ -35,16 +36,17 @@ def within(results: tuple[Array, ...], low: float, high: float) -> tuple[Array, 
     if 0 in values.shape:
         return tuple(result[..., :0] for result in results)
     low, high = (x if abs(x) <= largest else math.copysign(math.inf, x) for x in (low, high))
+    find_slice = getattr(adapter_for(values), "common_slice", None)
+    if find_slice and (wanted := find_slice(values, (low, high))):
+        return _sliced(xp, results, wanted)
+
     # NaN is outside every comparison, so a failed matrix has nothing below and nothing above.
     below = xp.asarray(xp.count_nonzero(values <= low, axis=-1))
     above = xp.count_nonzero(values > high, axis=-1)
     least, most = _extremes(xp, below * (n + 1) + above)
     if least == most:
-        # The same indices in every matrix: slicing takes a fraction of the time of gathering.
         first, beyond = divmod(least, n + 1)
-        if first == beyond == 0:
-            return results
-        return tuple(xp.astype(x[..., first : n - beyond], x.dtype, copy=True) for x in results)
+        return _sliced(xp, results, slice(first, n - beyond))
 
     count = _extremes(xp, n - above - below)[0]
     most = _extremes(xp, xp.count_nonzero(values <= high, axis=-1) - below)[1]
@@ -60,6 +62,13 @@ def within(results: tuple[Array, ...], low: float, high: float) -> tuple[Array, 
         xp.take_along_axis(values, indices, axis=-1),
         *(xp.take_along_axis(vectors, indices[..., None, :], axis=-1) for vectors in results[1:]),
     )
+
+
+def _sliced(xp: Any, results: tuple[Array, ...], wanted: slice) -> tuple[Array, ...]:
+    """For the same indices in every matrix, where it takes a fraction of the time of gathering."""
+    if wanted == slice(0, results[0].shape[-1]):
+        return results
+    return tuple(xp.astype(x[..., wanted], x.dtype, copy=True) for x in results)
 
 
 def _extremes(xp: Any, counts: Array) -> tuple[int, int]:

@@ -81,11 +81,11 @@ class EmulatedGpu(Gpu):
     def is_capturing(self):
         return False
 
-    def raises_flag(self, launch):
-        flag = np.zeros(1, np.int32)
-        launch(flag.ctypes.data)
+    def read_words(self, launch):
+        words = np.zeros(4, np.int32)
+        launch(words.ctypes.data)
         self.waits += 1
-        return bool(flag[0])
+        return words.tolist()
 
     def to_host(self, array):
         self.waits += 1

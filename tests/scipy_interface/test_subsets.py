@@ -3,6 +3,7 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy, matrices
+from xlinalg._gpu import interval
 
 
 def with_spectrum(rng, values, dtype, batch):
@@ -115,6 +116,23 @@ def test_a_failed_matrix_has_no_say_in_the_count(solve):
     assert np.isnan(solve(xlinalg.eigvalsh, a[0], subset_by_value=(0, 2), errors="nan")).all()
     with pytest.raises(xlinalg.LinAlgError, match="batch index 0"):
         solve(xlinalg.eigh, a, subset_by_value=(0.5, 2.5))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_counting_kernel_notices_one_odd_matrix(kernels, dtype):
+    def find(values, *bounds):
+        return interval.common_slice(kernels.device, kernels.put(values), bounds)
+
+    values = np.tile(np.arange(7, dtype=dtype), (300, 1))
+    assert find(values, 1, 4.5) == slice(2, 5)
+    assert find(values, -np.inf, np.inf) == slice(0, 7)
+    assert find(values, 6, 7) == slice(7, 7)
+    assert find(values, -2, -1) == slice(0, 0)
+    values[-1, 1] = 1.5
+    assert find(values, 1, 4.5) is None
+    assert find(values, 1.5, 4.5) == slice(2, 5)
+    values[-1] = np.nan
+    assert find(values, 6, 7) is None
 
 
 def test_empty_stacks(target):

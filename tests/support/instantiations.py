@@ -7,7 +7,7 @@ import numpy as np
 
 from tests import emulator
 from xlinalg import _routes
-from xlinalg._gpu import algebra
+from xlinalg._gpu import algebra, interval
 from xlinalg._gpu.settle import settle
 from xlinalg._problem import Problem, Stack, describe
 
@@ -48,6 +48,8 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             if not route.waits and route.refusal(device, layout.task) is None:
                 route.solve(device, layout.task, stack)
         settle(device, layout.task, stack)
+        if problem.hermitian:
+            interval.common_slice(device, values, (0, 1))
         if n <= algebra.LARGEST_ORDER:
             factor = algebra.Factor(0, n * n, n, 1, 0)
             pair = algebra.Pair(factor, factor, a.dtype, batch, n)

@@ -9,6 +9,7 @@ import numpy as np
 from tests import emulator
 from xlinalg import _adapters, _solve
 from xlinalg._adapters.eager import layout_of
+from xlinalg._gpu import interval
 from xlinalg._gpu.cupy_device import find_gpus
 
 
@@ -31,7 +32,11 @@ class Emulator(Host):
     def __init__(self, facts=emulator.HOPPER, *, reverse=False):
         self.device = emulator.EmulatedGpu(facts, reverse=reverse)
         self.array_type = type("EmulatedArray", (np.ndarray,), {})
-        adapter = types.SimpleNamespace(solve=self._solve, locate=self._locate)
+        adapter = types.SimpleNamespace(
+            solve=self._solve,
+            locate=self._locate,
+            common_slice=functools.partial(interval.common_slice, self.device),
+        )
         _adapters.ADAPTERS[self.array_type] = adapter
 
     def put(self, array):

@@ -10,7 +10,11 @@ from xlinalg._routes import Device
 
 
 class Adapter(Protocol):
-    """What the module for a library provides. `b` may be of another library, or a list."""
+    """What the module for a library provides. `b` may be of another library, or a list.
+
+    It may also have ``common_slice(values, interval)``, a shortcut for subsets by value: see
+    `_gpu.interval`.
+    """
 
     def solve(self, problem: Problem, a: Array, b: Array | None) -> tuple[Array, ...]:
         """The results in the library and on the device of `a`, in the order of `Layout`."""

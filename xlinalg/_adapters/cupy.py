@@ -8,6 +8,7 @@ import cupy
 
 from xlinalg import _solve
 from xlinalg._adapters.eager import for_transfer, layout_of
+from xlinalg._gpu import interval
 from xlinalg._gpu.cupy_device import gpu
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
@@ -25,6 +26,11 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
 def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
     index, a, b = _as_operands(a, b)
     return gpu(index), layout_of(problem, a, b)
+
+
+def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
+    with values.device:
+        return interval.common_slice(gpu(values.data.device_id), values, bounds)
 
 
 def _as_operands(a: Any, b: Any) -> tuple[int, Array, Array | None]:

@@ -100,16 +100,17 @@ class CupyGpu(Gpu):
         # CuPy cannot capture on ROCm, and raises when asked.
         return self.facts.platform == "cuda" and self.xp.cuda.get_current_stream().is_capturing()
 
-    def raises_flag(self, launch: Callable[[int], None]) -> bool:
-        # The flag lives in pinned host memory, which spares a memset before and a copy after.
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        # The words live in pinned host memory, which spares a memset before and a copy after.
         state = self._thread_state
-        if not hasattr(state, "flag"):
-            memory = self.xp.cuda.alloc_pinned_memory(4)
-            state.flag, state.address = np.frombuffer(memory, np.int32, 1), memory.ptr
-        state.flag[0] = 0
+        if not hasattr(state, "words"):
+            memory = self.xp.cuda.alloc_pinned_memory(16)
+            state.words, state.address = np.frombuffer(memory, np.int32, 4), memory.ptr
+        state.words.fill(0)
         launch(state.address)
         self.xp.cuda.get_current_stream().synchronize()
-        return bool(state.flag[0])
+        words: list[int] = state.words.tolist()
+        return words
 
     def to_host(self, array: Array) -> Array:
         return array.get()

@@ -75,8 +75,8 @@ class Gpu(abc.ABC):
         """Whether the current stream is being recorded into a graph, and so cannot be awaited."""
 
     @abc.abstractmethod
-    def raises_flag(self, launch: Callable[[int], None]) -> bool:
-        """Call `launch` with the address of a zeroed int, wait, and say whether it was set."""
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        """Call `launch` with the address of four zeroed ints, wait, and return them."""
 
     @abc.abstractmethod
     def to_host(self, array: Array) -> Array:

@@ -38,6 +38,6 @@ def settle(device: Gpu, task: Task, stack: Stack) -> bool:
         )
 
     if raising_statuses:
-        return device.raises_flag(launch)
+        return bool(device.read_words(launch)[0])
     launch(None)
     return False

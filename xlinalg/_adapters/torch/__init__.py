@@ -15,10 +15,11 @@ from array_api_compat import torch as xp
 
 from xlinalg._adapters.eager import for_transfer
 from xlinalg._adapters.torch import autograd, direct, function
+from xlinalg._adapters.torch.watchers import is_unobserved
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
 
-__all__ = ["locate", "recompose", "solve", "xp"]
+__all__ = ["common_slice", "locate", "recompose", "solve", "xp"]
 
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
@@ -34,6 +35,12 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
 def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
     a, b = _as_operands(a, b)
     return direct.device_of(a), direct.layout_of(problem, a, b)
+
+
+def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
+    if torch.compiler.is_dynamo_compiling() or not (values.is_cuda and is_unobserved(values)):
+        return None
+    return direct.common_slice(values, bounds)
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
 from xlinalg import _solve
 from xlinalg._adapters import borrowed
+from xlinalg._gpu import interval
 from xlinalg._gpu.cupy_device import CupyGpu
 from xlinalg._problem import Array, DType, Layout, Problem, Shape, describe
+
+_Result = TypeVar("_Result")
 
 _GPUS: dict[int, CupyGpu | None] = {}
 # Up to this size of input, CuPy's pool lends the workspace, which is several microseconds quicker.
@@ -42,6 +45,13 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     else:
         on_gpu_of(a, _solve_on_gpu, layout, specs, a, b, outputs)
     return outputs
+
+
+def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
+    def find(device: CupyGpu) -> slice | None:
+        return interval.common_slice(device, _as_cupy(device, values), bounds)
+
+    return on_gpu_of(values, find)
 
 
 def layout_of(problem: Problem, a: Any, b: Any) -> Layout:
@@ -76,16 +86,15 @@ def device_of(tensor: Any) -> CupyGpu | None:
     )
 
 
-def on_gpu_of(tensor: Any, function: Callable[..., None], *arguments: Any) -> None:
+def on_gpu_of(tensor: Any, function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Call ``function(device, *arguments)`` with CuPy on the tensor's GPU and torch's stream."""
     device: Any = device_of(tensor)
     # torch.cuda.current_device and current_stream wrap these, which a small call notices.
     if device.index == torch._C._cuda_getDevice():
         with borrowed.stream(device, torch._C._cuda_getCurrentRawStream(device.index)):
-            function(device, *arguments)
-    else:
-        with torch.cuda.device(device.index), device.xp.cuda.Device(device.index):
-            on_gpu_of(tensor, function, *arguments)
+            return function(device, *arguments)
+    with torch.cuda.device(device.index), device.xp.cuda.Device(device.index):
+        return on_gpu_of(tensor, function, *arguments)
 
 
 def dtype_name(dtype: Any) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import struct
 from typing import NamedTuple
 
 from xlinalg._gpu.device import blocks_for, round_up
+from xlinalg._gpu.interval import as_arguments
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
     NULL,
@@ -46,7 +46,7 @@ def _interval(task: Task) -> tuple[Argument, ...]:
     """INTERVAL_PARAMETERS of wanted.cuh."""
     if task.problem.interval is None:
         return NULL, 0, 0
-    return VALUES, *struct.unpack("2q", struct.pack("2d", *task.problem.interval))
+    return VALUES, *as_arguments(task.problem.interval)
 
 
 def _power_of_two_above(value: int) -> int:
