@@ -5,6 +5,8 @@ import functools
 
 from xlinalg._gpu.cupy_device import COMPILER_OPTIONS
 
+ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
+
 
 @functools.cache
 def library():
@@ -18,7 +20,7 @@ def compile_module(spec, architecture="sm_90"):
     nvrtc, program, size = library(), ctypes.c_void_p(), ctypes.c_size_t()
     source = spec.source().encode()
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source, b"kernel.cu", 0, None, None)
-    options = [*COMPILER_OPTIONS, "-ftz=true", f"-arch={architecture}", "--ptxas-options=-v"]
+    options = [*COMPILER_OPTIONS, *ADDED_BY_CUPY, f"-arch={architecture}", "--ptxas-options=-v"]
     encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
     failed = nvrtc.nvrtcCompileProgram(program, len(options), encoded)
 

@@ -7,13 +7,13 @@ from scipy.optimize import linear_sum_assignment
 
 import xlinalg
 from tests import emulator
+from tests.emulator import H100
 from tests.support import accuracy, matrices, targets
 from xlinalg._gpu import large_general, source
 from xlinalg._gpu.large_general import stages, tuning
 from xlinalg._problem import Problem, Task
 
 ROUTE = "large_general"
-H100 = emulator.HOPPER._replace(processors=132)
 MI300 = emulator.CDNA._replace(processors=304)
 HARD = ("gaussian", "cyclic", "companion", "frank", "grcar", "jordan", "unitary", "rank_one")
 
@@ -164,3 +164,23 @@ def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     np.testing.assert_array_equal(w, w_again)
     np.testing.assert_array_equal(v, v_again)
     assert (accuracy.residual(a, w, v) <= 20).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("batch", "n"), [(2, 100), (100, 100), (2, 200), (2, 769)])
+def test_a_leader_whose_helpers_never_arrive(kernels, rng, dtype, batch, n, monkeypatch):
+    """On an idle GPU they come at once, so only a busy one would take this path."""
+    a = matrices.gaussian(rng, (batch, n, n), dtype)
+    helped = kernels.call(xlinalg.eig, a, route=ROUTE)
+    load = kernels.device.kernel
+
+    def with_one_block_a_matrix(file, *arguments, **defines):
+        kernel = load(file, *arguments, **defines)
+        if file != "general_schur":
+            return kernel
+        return lambda grid, *launch, **options: kernel(grid[0], *launch, **options)
+
+    monkeypatch.setattr(kernels.device, "kernel", with_one_block_a_matrix)
+    alone = kernels.call(xlinalg.eig, a, route=ROUTE)
+    accuracy.assert_eig(a, *helped)
+    accuracy.assert_eig(a, *alone)

@@ -3,13 +3,12 @@
 import pytest
 
 from tests import emulator
-from tests.emulator import nvrtc
+from tests.emulator import H100, nvrtc, spills
 from tests.support.instantiations import instantiations
 
 pytest.importorskip("cuda.pathfinder")
 
 A100 = emulator.HOPPER._replace(architecture="sm_80", shared_bytes=163 * 1024, processors=108)
-H100 = emulator.HOPPER._replace(processors=132)
 
 
 # Each architecture gets both precisions and both kinds of scalar.
@@ -27,3 +26,18 @@ def test_every_kernel_file_compiles(facts, dtype):
         cubin, report = nvrtc.compile_module(spec, facts.architecture)
         assert cubin.startswith(b"\x7fELF"), spec
         assert "warning" not in report, report
+        assert not spills.unstored_in_module(cubin, report), spec
+
+
+@pytest.mark.parametrize(("branch", "expected"), [("@P0 BRA `(.L_x_1)", 1), ("NOP", 0)])
+def test_a_branch_around_a_spill_is_noticed(branch, expected):
+    listing = f"""
+        /*0000*/ STL [R1], R2 ;
+        /*0010*/ {branch} ;
+        /*0020*/ STL.64 [R1+0x8], R4 ;
+.L_x_1:
+        /*0030*/ LDL R2, [R1] ;
+        /*0040*/ LDL.LU R3, [R1+0xc] ;
+        /*0050*/ EXIT ;
+    """
+    assert len(spills.unstored_reloads(listing)) == expected

@@ -56,3 +56,21 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             algebra.product(device, pair, 0)
             algebra.function_gradient(device, pair, *[0] * 6)
     return list(device.specs)
+
+
+def covering_calls(facts, dtype, problems=PROBLEMS):
+    """Calls (problem, batch, n), each with the modules that no call before it has launched."""
+    orders = (*range(1, 34), *range(40, 401, 8), *range(41, 402, 8), 513, 769, 1025)
+    shapes = [
+        (batch, n)
+        for n in sorted(orders)
+        for batch in (2, 8, 20, 50, 100, 200, 300, 600, 3000, 40_000)
+        if batch * n * n < 2**26
+    ]
+    calls, seen = {}, set()
+    for problem, (batch, n) in itertools.product(problems, shapes):
+        specs = instantiations(facts, [dtype], [(batch, n)], [problem])
+        if new := [spec for spec in specs if spec not in seen]:
+            calls[problem, batch, n] = new
+            seen.update(new)
+    return calls

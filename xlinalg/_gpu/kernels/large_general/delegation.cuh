@@ -33,22 +33,29 @@ struct Workers {
   // The leader starts an update. On return the first `urgent` columns are done, but for a barrier,
   // and all the rest once `helpers.wait()` has returned.
   XL_INLINE void start(Update update, bool is_chain, int urgent) {
-    SchurMatrices own_matrices = matrices;
     helpers.wait();
-    if (helpers.count > 0) {
-      const int split = smaller(update.columns.first + urgent, update.columns.end);
+    // The leader's share is fixed before the branch. Given variables that change inside it, ptxas
+    // has spilled one there alone, and reloaded it on both paths.
+    const bool is_helped = helpers.count > 0;
+    const int split =
+        smaller(update.columns.first + (is_helped ? urgent : matrices.n), update.columns.end);
+    const Update own_update{{update.rows.first, is_helped ? update.rows.first : update.rows.end},
+                            {update.columns.first, split},
+                            update.entries,
+                            update.fronts};
+    const SchurMatrices own_matrices{matrices.h, is_helped ? nullptr : matrices.z, matrices.n};
+    if (is_helped) {
       if (threadIdx.x == 0)
         job.update = {update.rows, {split, update.columns.end}, update.entries, update.fronts};
       copy_transformation(job.transformation, transformation);
       helpers.post(1 - helpers.job());
-      update.rows = {0, 0}, update.columns.end = split, own_matrices.z = nullptr;
     }
     // Spreading the urgent columns thinly pays if the block takes them all at once, and a bulge's
     // arithmetic outweighs a shuffle.
     constexpr bool kSpreads =
         HAS_HELPERS && kWindowSteps * kBulges <= THREADS && sizeof(Scalar) > 4;
     constexpr int kOwnBulges = kSpreads ? 1 : kLaneBulges;
-    apply_update<kOwnBulges>(own_matrices, update, transformation, is_chain);
+    apply_update<kOwnBulges>(own_matrices, own_update, transformation, is_chain);
   }
 
   // All that a helper does.
