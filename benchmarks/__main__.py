@@ -29,6 +29,7 @@ def main(arguments: list[str] | None = None) -> None:
 
     # JAX would otherwise take most of the GPU's memory from the others.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.3")
     selection = Selection(tuple(options.call), tuple(options.shape), tuple(options.dtype))
     results = report.Results(options.output)
     for suite in options.suites or suites:

@@ -40,14 +40,16 @@ def compare(cell: Cell, dtype: str, every_peer: bool) -> Row:
     from benchmarks import peers
 
     call, _, spectrum = cell.call.partition(", ")
+    peers.make_room()
     a = _stack(cell.batch, cell.n, dtype, call.endswith("h"), spectrum)
     function = getattr(xlinalg, call)
-    ours, result = measure(lambda: function(a), peers.wait)
+    ours, result = measure(lambda: function(a), peers.wait, seconds=0.04)
     notes = {"route": xlinalg.explain(function, a).route, "error": check(call, a, result)}
     del result
 
     timings = {}
     for peer in peers.peers_of(call, cell.batch, cell.n, every_peer=every_peer):
+        peers.make_room()
         try:
             timing = peers.time_peer(peer, a)
         except Exception as error:  # Peers refuse long stacks, each with its own exception.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.util
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -16,8 +17,8 @@ from xlinalg._solve.plans import usable_cores
 SLICE_MS = 20
 SLOW_MS = 250
 LARGEST_ORDER_ON_CORES = 1024
-# Above this a call takes seconds, all in the cuSOLVER routine that CuPy and torch call too.
-LARGEST_ORDER_IN_JAX = 2048
+# Above this a call takes seconds, all in the cuSOLVER routine that CuPy calls too.
+LARGEST_ORDER_IN_FRAMEWORKS = 2048
 
 
 class Peer(NamedTuple):
@@ -39,6 +40,15 @@ def wait() -> None:
     cupy.cuda.runtime.deviceSynchronize()
 
 
+def make_room() -> None:
+    """Each library's pool keeps its solver's workspace, which for long stacks is many gigabytes."""
+    free, total = cupy.cuda.runtime.memGetInfo()
+    if free < total / 2:
+        cupy.get_default_memory_pool().free_all_blocks()
+        if torch := sys.modules.get("torch"):
+            torch.cuda.empty_cache()
+
+
 def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Iterator[Peer]:
     hermitian, vectors = call.endswith("h"), "vals" not in call
 
@@ -48,9 +58,9 @@ def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Itera
     # Above 32 the libraries loop, or else do no better than XsyevBatched, which is timed whole.
     granule = None if hermitian and n <= 32 else 1
     yield Peer("CuPy", plain(getattr(cupy.linalg, call)), granule)
-    if importlib.util.find_spec("torch"):
+    if n <= LARGEST_ORDER_IN_FRAMEWORKS and importlib.util.find_spec("torch"):
         yield Peer("torch", functools.partial(_in_torch, call), granule)
-    if every_peer and n <= LARGEST_ORDER_IN_JAX and importlib.util.find_spec("jax"):
+    if every_peer and n <= LARGEST_ORDER_IN_FRAMEWORKS and importlib.util.find_spec("jax"):
         yield Peer("JAX", functools.partial(_in_jax, call), granule)
     if hermitian:
         yield Peer("XsyevBatched", plain(vendor_peers.xsyev_batched, vectors), None)

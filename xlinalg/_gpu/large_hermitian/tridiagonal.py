@@ -42,7 +42,7 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
     is_full = batch * task.count >= 900 * schedule.facts.processors
     values = 3 if is_full and team == 1 and task.real_dtype.itemsize == 8 else 1
     module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team, "VALUES": values})
-    rows = schedule.reserve(batch * (1 + round_up(n, 8)) * 2 * task.real_dtype.itemsize)
+    rows = schedule.reserve(batch * (1 + n) * 2 * task.real_dtype.itemsize)
     schedule.launch(
         module,
         blocks_for(32 * batch, threads),

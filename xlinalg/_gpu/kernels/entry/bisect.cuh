@@ -6,7 +6,7 @@
 // Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per VALUES
 //      eigenvalues, which share the loads. Each lane counts at one point, so that a round narrows
 //      an interval by TEAM + 1.
-// Scratch: 1 + round_up(n, kRun) `rows` for each matrix.
+// Scratch: 1 + n `rows` for each matrix.
 #include "core/pack.cuh"
 #include "large_hermitian/wanted.cuh"
 
@@ -23,7 +23,7 @@ bound_spectra(const Real* d, const Real* e, int n, long long batch, SturmRow* ro
   const Warp32 warp;
   const long long matrix = (1LL * blockIdx.x * THREADS + threadIdx.x) / 32;
   if (matrix >= batch) return;
-  d += matrix * n, e += matrix * n, rows += matrix * (1 + round_up(n, kRun));
+  d += matrix * n, e += matrix * n, rows += matrix * (1 + n);
 
   // Gershgorin's discs. Rounding may leave a value just outside; it then gets the nearest end.
   Real low = Limits<Real>::huge, high = -low;
@@ -36,11 +36,11 @@ bound_spectra(const Real* d, const Real* e, int n, long long batch, SturmRow* ro
   const Real centre = (low + high) / 2, radius = (high - low) / 2;
   const Real scale = radius > Limits<Real>::tiny ? 1 / radius : 0;
   if (warp.rank == 0) rows[0] = {centre, radius};
-  // The floor moves no eigenvalue noticeably. The padding's own lie above all others.
+  // The floor moves no eigenvalue noticeably.
   constexpr Real kLeastCoupling = Limits<Real>::eps * Limits<Real>::eps / 64;
-  XL_SHARE_OUT_UNROLLED(4, i, warp, 0, round_up(n, kRun)) {
-    const Real coupling = i > 0 && i < n ? abs2(e[i - 1] * scale) : 0;
-    rows[1 + i] = {i < n ? (d[i] - centre) * scale : 2, larger(coupling, kLeastCoupling)};
+  XL_SHARE_OUT_UNROLLED(4, i, warp, 0, n) {
+    const Real coupling = i > 0 ? abs2(e[i - 1] * scale) : 0;
+    rows[1 + i] = {(d[i] - centre) * scale, larger(coupling, kLeastCoupling)};
   }
 }
 
@@ -59,7 +59,7 @@ struct Sturm<float> {
     count += unsigned(__float_as_int(pivot)) >> 31;
     inverse = rough_reciprocal(pivot);
   }
-  XL_INLINE void end_run() {}
+  XL_INLINE void end_run(int) {}
 };
 
 // Double precision has the range to follow the leading minors, which spares it the slow division.
@@ -75,8 +75,8 @@ struct Sturm<double> {
     exchange(minor, before);
     signs = signs << 1 | unsigned(__double_as_longlong(minor) >> 32) >> 31;
   }
-  XL_INLINE void end_run() {
-    count += __popc((signs ^ signs >> 1) & ((1 << kRun) - 1));
+  XL_INLINE void end_run(int length) {
+    count += __popc((signs ^ signs >> 1) & ((1 << length) - 1));
     const double scale = power_of_two<double>(-larger(exponent_of(minor), exponent_of(before)));
     minor *= scale, before *= scale;
   }
@@ -91,7 +91,7 @@ bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exp
   // Spare teams repeat the last matrix, to stay in step with their warp.
   const long long matrix = smaller(number / teams, batch - 1);
   const int place = (number - matrix * teams) * VALUES;
-  rows += matrix * (1 + round_up(n, kRun));
+  rows += matrix * (1 + n);
 
   Real lows[VALUES], width = 2;
 #pragma unroll
@@ -103,17 +103,20 @@ bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exp
 #pragma unroll
     for (int v = 0; v < VALUES; ++v)
       sequences[v].x = multiply_add(Real(team.rank + 1), width, lows[v]);
-#pragma unroll 2
-    for (int run = 0; run < n; run += kRun) {
+    const auto take_run = [&](int start, int length) {
 #pragma unroll
-      for (int i = 1; i <= kRun; ++i) {
-        const SturmRow row = rows[run + i];
+      for (int i = 0; i < kRun; ++i) {
+        if (i >= length) break;
+        const SturmRow row = rows[1 + start + i];
 #pragma unroll
         for (Sturm<Real>& sequence : sequences) sequence.take(row.diagonal, row.coupling);
       }
 #pragma unroll
-      for (Sturm<Real>& sequence : sequences) sequence.end_run();
-    }
+      for (Sturm<Real>& sequence : sequences) sequence.end_run(length);
+    };
+#pragma unroll 2
+    for (int start = 0; start + kRun <= n; start += kRun) take_run(start, kRun);
+    if (n % kRun) take_run(n - n % kRun, n % kRun);
 #pragma unroll
     for (int v = 0; v < VALUES; ++v)
       lows[v] = multiply_add(Real(team.sum<int>(sequences[v].count <= first + place + v)), width,
