@@ -16,6 +16,7 @@ from xlinalg._solve.plans import usable_cores
 
 SLICE_MS = 20
 SLOW_MS = 250
+TIMED_ONCE_MS = 1000
 LARGEST_ORDER_ON_CORES = 1024
 # Above this a call takes seconds, all in the cuSOLVER routine that CuPy calls too.
 LARGEST_ORDER_IN_FRAMEWORKS = 2048
@@ -89,6 +90,8 @@ def time_peer(peer: Peer, a: Any) -> Timing:
 
 def time_again(peer: Peer, a: Any, first: Timing) -> float:
     """The better of two timings, for the peer that decides the ratio."""
+    if first.milliseconds * first.count / len(a) > TIMED_ONCE_MS:
+        return first.milliseconds
     milliseconds, _ = measure(peer.prepare(a[: first.count]), wait, warm=True)
     return min(first.milliseconds, milliseconds * len(a) / first.count)
 

@@ -19,7 +19,7 @@ from xlinalg.scipy import linalg as drop_in
 _PEERS = {"NumPy": np.linalg, "SciPy": scipy.linalg}
 # NumPy and SciPy each bring a BLAS, whose idle threads spin for about this long.
 _SPIN_SECONDS = 0.12
-_TURNS = 3
+_TURNS = 7
 
 
 class Cell(NamedTuple):
@@ -58,19 +58,20 @@ def compare(cell: Cell, dtype: str) -> Row:
     operands = [stack[0] if cell.batch == 1 else stack for stack in stacks]
 
     libraries = {"ours": drop_in if remark else xlinalg} | {p: _PEERS[p] for p in cell.peers}
-    times = dict.fromkeys(libraries, np.inf)
+    turns: dict[str, list[float]] = {label: [] for label in libraries}
     # Taking turns keeps a host whose speed drifts from favouring one library.
     for _ in range(_TURNS):
         for label, library in libraries.items():
-            time.sleep(_SPIN_SECONDS if cell.n > 32 else 0)
+            time.sleep(_SPIN_SECONDS)
             call = functools.partial(getattr(library, name), *operands)
             milliseconds, answer = measure(call, seconds=0.06, warm=True)
-            times[label] = min(times[label], milliseconds)
+            turns[label].append(milliseconds)
             if label == "ours":
                 result = answer
     if len(operands) == 2:
         error = pencil_error(*operands, result)
     else:
         error = check(name, operands[0], tuple(result))
+    times = {label: float(np.median(each)) for label, each in turns.items()}
     ours = times.pop("ours")
     return Row(cell.call, cell.batch, cell.n, dtype, ours, times, cell.target, {"error": error})

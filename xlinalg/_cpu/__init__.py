@@ -21,6 +21,8 @@ _PIECE_BYTES = 2**18
 _MICROSECONDS_PER_THREAD = 1000
 # Several pieces a thread even out matrices of unequal cost, and cores of unequal speed.
 _PIECES_PER_THREAD = 16
+# Between pieces the threads queue for the GIL.
+_MICROSECONDS_PER_PIECE = 4000
 
 
 def supports(device: object, task: Task) -> str | None:
@@ -66,7 +68,7 @@ def _piece_count(task: Task, threads: int) -> int:
     pieces = -(-task.batch * task.matrix_bytes // _PIECE_BYTES)
     if threads == 1:
         return min(pieces, task.batch)
-    each = min(_PIECES_PER_THREAD, int(microseconds(task) / threads / _MICROSECONDS_PER_THREAD))
+    each = min(_PIECES_PER_THREAD, int(microseconds(task) / threads / _MICROSECONDS_PER_PIECE))
     each = max(each, -(-pieces // threads))
     if task.n <= SMALL_ORDER:
         each = min(each, task.batch // threads // shortest_without_gil(task))
