@@ -23,7 +23,8 @@ def _beside_copy(dtype: str) -> Row:
     a = gaussian(cupy, BATCH, ORDER, dtype, hermitian=True)
     ours, result = measure(lambda: xlinalg.eigh(a), wait)
     error = check("eigh", a, result)
-    # A copy reads and writes each of its bytes.
-    source = cupy.ones((a.nbytes + sum(x.nbytes for x in result)) // 2, "uint8")
-    copy, _ = measure(source.copy, wait)
+    # A copy reads and writes each of its bytes. `ndarray.copy` would move them one by one.
+    size = (a.nbytes + sum(x.nbytes for x in result)) // 2
+    source, target = cupy.ones(size, "uint8"), cupy.empty(size, "uint8")
+    copy, _ = measure(lambda: target.data.copy_from_device_async(source.data, size), wait)
     return Row("eigh", BATCH, ORDER, dtype, ours, {"copy": copy}, 1 / 1.5, {"error": error})

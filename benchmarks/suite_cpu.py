@@ -19,7 +19,7 @@ from xlinalg.scipy import linalg as drop_in
 _PEERS = {"NumPy": np.linalg, "SciPy": scipy.linalg}
 # NumPy and SciPy each bring a BLAS, whose idle threads spin for about this long.
 _SPIN_SECONDS = 0.12
-_TURNS = 7
+_TURNS = 15
 
 
 class Cell(NamedTuple):
