@@ -18,7 +18,7 @@ SLICE_MS = 20
 SLOW_MS = 250
 TIMED_ONCE_MS = 1000
 LARGEST_ORDER_ON_CORES = 1024
-# Above this a call takes seconds, all in the cuSOLVER routine that CuPy calls too.
+# Above this a call takes seconds, all in a cuSOLVER routine that another peer calls too.
 LARGEST_ORDER_IN_FRAMEWORKS = 2048
 
 
