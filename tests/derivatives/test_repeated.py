@@ -130,13 +130,15 @@ def test_eigenvalue_sum_of_a_general_matrix_of_low_rank(framework, rng, kind):
 @slow_in_jax
 @pytest.mark.parametrize("n", [12, 64])
 def test_beside_a_long_jordan_block_the_gradient_is_rough_or_nan_but_not_noise(framework, rng, n):
-    a = np.diag([4.0] + [1] * (n - 1)) + np.triu(rng.random((n, n)), 1)
+    """Rounding decides which of the longer ones are NaN, so there are several."""
+    stack = np.diag([4.0] + [1] * (n - 1)) + np.triu(rng.random((16, n, n)), 1)
     directions = rng.standard_normal((4, n, n))
-    expected = [losses.finite_difference(_leading_pair, [a], [x], 1e-9) for x in directions]
-    (found,) = framework.gradient(_leading_pair, a.astype(np.float32))
-    if n == 12 or not np.isnan(found).all():
-        miss = (found * directions).sum(axis=(1, 2)) - expected
-        assert np.linalg.norm(miss) < 0.1 * np.linalg.norm(expected)
+    (gradients,) = framework.gradient(_leading_pair, stack.astype(np.float32))
+    for a, found in zip(stack, gradients, strict=True):
+        if n == 12 or not np.isnan(found).all():
+            expected = [losses.finite_difference(_leading_pair, [a], [x], 1e-9) for x in directions]
+            miss = (found * directions).sum(axis=(1, 2)) - expected
+            assert np.linalg.norm(miss) < 0.1 * np.linalg.norm(expected)
 
 
 @slow_in_jax

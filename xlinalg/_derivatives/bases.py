@@ -22,6 +22,8 @@ _HARMLESS_MISFIT = 32
 _GAIN = 8
 # Relative to the largest entry. Beyond it a basis would give finite but meaningless derivatives.
 _HOPELESS_MISFIT = 0.05
+# Relative to the largest entry, how far the perturbation is taken to move a simple eigenvalue.
+_SIMPLE_REACH = 0.05
 
 
 class Basis(NamedTuple):
@@ -116,8 +118,12 @@ def _same_eigenvalue(algebra: Algebra, distances: Array, before: Array, after: A
     `before` and `after` are the repeated pairs of the matrix and of its neighbour.
     """
     xp = algebra.xp
-    nearest = (distances == xp.min(distances, axis=-1, keepdims=True)) | (
+    after, before = (xp.astype(x, distances.dtype) for x in (after, before))
+    # A long Jordan block scatters so widely that some of its values lie nearer to a simple one.
+    is_stray = (xp.sum(before, axis=-2, keepdims=True) == 1) & (distances > _SIMPLE_REACH)
+    homeward = xp.where(is_stray, distances + 2 * distances.shape[-1], distances)
+    nearest = (homeward == xp.min(homeward, axis=-1, keepdims=True)) | (
         distances == xp.min(distances, axis=-2, keepdims=True)
     )
-    after, nearest, before = (xp.astype(x, distances.dtype) for x in (after, nearest, before))
+    nearest = xp.astype(nearest, distances.dtype)
     return xp.astype(algebra.matmul(algebra.matmul(after, nearest), before) > 0, distances.dtype)
