@@ -7,6 +7,7 @@ returns the values, or the values and the vectors as columns. The vectors are tr
 import cupy
 
 from xlinalg._gpu.cupy_device import gpu
+from xlinalg._gpu.device import blocks_for
 from xlinalg._gpu.vendor import Backend, Call, backend_for
 
 STREAMS = 16
@@ -18,7 +19,7 @@ def xsyev_batched(a, vectors):
     backend, (batch, n, _) = _backend(a, "XsyevBatched"), a.shape
     call = Call("XsyevBatched", a.dtype, n, vectors, min(batch, Backend.largest_batch(n)))
     while call.batch > 1 and backend.scratch_bytes(call)[0] > SCRATCH_BYTES:
-        call = call._replace(batch=-(-call.batch // 2))
+        call = call._replace(batch=blocks_for(call.batch, 2))
     return _solve_hermitian(backend, call, a, streams=1)
 
 

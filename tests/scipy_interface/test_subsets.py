@@ -3,13 +3,8 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy, matrices
+from tests.support.losses import with_spectrum
 from xlinalg._gpu import interval
-
-
-def with_spectrum(rng, values, dtype, batch):
-    n = values.shape[-1]
-    basis = np.linalg.qr(matrices.gaussian(rng, (batch, n, n), np.result_type(dtype, float))).Q
-    return matrices.hermitian_part(basis * values[..., None, :] @ basis.conj().mT).astype(dtype)
 
 
 @pytest.mark.parametrize("n", [3, 6, 32, 40, 100, 300])
@@ -32,7 +27,7 @@ def test_the_top_two_of_a_cluster_are_exactly_two(solve, rng, driver):
     if driver and solve.name != "host":
         pytest.skip("a driver matters only on the host")
     values = np.concatenate([rng.random(12), np.ones(38)])
-    a = with_spectrum(rng, values, float, 3 if solve.is_emulated else 100)
+    a = with_spectrum(rng, values, float, batch=(3 if solve.is_emulated else 100,))
     w, v = solve(xlinalg.eigh, a, subset_by_index=(48, 49), driver=driver)
     assert v.shape == (len(a), 50, 2)
     np.testing.assert_allclose(w, 1, rtol=1e-14)
@@ -43,7 +38,7 @@ def test_the_top_two_of_a_cluster_are_exactly_two(solve, rng, driver):
 @pytest.mark.parametrize("n", [6, 40])
 def test_by_value_where_the_indices_differ(solve, rng, n):
     shifts = np.arange(3)[:, None]
-    a = with_spectrum(rng, np.arange(n) - shifts, float, 3)
+    a = with_spectrum(rng, np.arange(n) - shifts, float, batch=(3,))
     w, v = solve(xlinalg.eigh, a, subset_by_value=(0.5, 2.5))
     np.testing.assert_allclose(w, [[1, 2]] * 3)
     accuracy.assert_eigh(a, w, v)

@@ -37,7 +37,8 @@ def of_phased_vectors(w, v):
 
 def with_spectrum(rng, values, dtype, *, batch=(), normal=True):
     """Matrices with these eigenvalues in random bases, rounded to the dtype."""
-    n = len(values)
+    values = np.asarray(values)[..., None, :]
+    n = values.shape[-1]
     basis = np.linalg.qr(gaussian(rng, (*batch, n, n), np.result_type(dtype, np.float64)))[0]
     if normal:
         return hermitian_part((basis * values) @ basis.conj().mT).astype(dtype)

@@ -84,11 +84,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_blas_limit.reset_in_child)
 
 
+def core_count() -> int:
+    """The cores on which this process may run."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def available() -> int:
     """The threads that a call may start: no more than the user allows BLAS."""
-    if hasattr(os, "sched_getaffinity"):
-        return _blas_limit.share_of(len(os.sched_getaffinity(0)))
-    return _blas_limit.share_of(os.cpu_count() or 1)
+    return _blas_limit.share_of(core_count())
 
 
 def for_each(work: Callable[[int], None], count: int, threads: int) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from typing import NamedTuple
 
 from xlinalg import _routes
+from xlinalg._cpu.threads import core_count
 from xlinalg._gpu import link
 from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._problem import Layout, Problem, Task
@@ -40,9 +40,7 @@ class Plan(NamedTuple):
 
 @functools.cache
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return core_count()
 
 
 def destination(home: Device, problem: Problem) -> tuple[Device, link.Link | None]:
