@@ -171,3 +171,27 @@ def test_piecewise_functions_of_a_singular_matrix(framework, rng):
 
     a = with_spectrum(rng, [0, 0, 0, 2, 2], float, batch=(10,))
     assert_derivatives(framework, rng, loss, a, hermitian=True)
+
+
+@slow_in_jax
+@pytest.mark.parametrize(
+    ("spectrum", "func"),
+    [
+        pytest.param([-1, 0.3, 1], lambda xp, w: xp.cos(w), id="even"),
+        pytest.param([-2, 0.3, 2], lambda xp, w: xp.abs(w), id="kinked"),
+        pytest.param([-1, 0.3, 1], lambda xp, w: (w * w - 1) ** 2, id="double well"),
+        pytest.param([-1e-4, 0.3, 1e-4], lambda xp, w: xp.cos(w), id="close"),
+        pytest.param([1e-9, 2e-9, 4e-9], lambda xp, w: xp.exp(w), id="tiny"),
+    ],
+)
+def test_second_derivative_where_the_mean_slope_equals_the_quotient(framework, rng, spectrum, func):
+    def loss(a):
+        xp = losses.namespace(a)
+        return losses.weighted_sum(xlinalg.funmh((a + a.mT) / 2, lambda w: func(xp, w)))
+
+    def slope(x):
+        return losses.finite_difference(loss, [x], [u], 1e-3)
+
+    a, (u, v) = with_spectrum(rng, spectrum, float), rng.standard_normal((2, 3, 3))
+    found = np.einsum("ijkl,ij,kl", framework.hessian(loss, a), u, v)
+    assert found == pytest.approx(losses.finite_difference(slope, [a], [v], 1e-3), rel=1e-5)

@@ -87,8 +87,15 @@ def divided_differences(algebra: Algebra, spectrum: Spectrum) -> Array:
     halves = slopes * 0.5
     mean_slope = rows(halves) + columns(halves)
     miss = xp.abs(rise - mean_slope * gap)
+    bend = xp.abs(gaps.differences(slopes) * gap)
+    pair_noise = rows(noise) + columns(noise)
+    agrees = miss <= pair_noise
+    if algebra.is_tracked(w):
+        # Far apart they may agree by chance, as for an even f at w and -w, and still change at
+        # different rates. There the quotient's own derivative has half the digits or more.
+        agrees = agrees & (bend * algebra.eps(w) ** 0.5 < pair_noise)
     # An f that cancels, such as exp(w) - 1 near zero, is noisier than its value suggests. It shows
     # as a quotient that lies far outside the two slopes, by no more than the largest noise.
-    cancels = (miss > xp.abs(gaps.differences(slopes) * gap)) & (miss <= rows(algebra.peak(noise)))
-    use_slope = (miss <= rows(noise) + columns(noise)) | cancels | (gap == 0)
+    cancels = (miss > bend) & (miss <= rows(algebra.peak(noise)))
+    use_slope = agrees | cancels | (gap == 0)
     return xp.where(use_slope, mean_slope, rise * (1 / xp.where(use_slope, 1, gap)))
