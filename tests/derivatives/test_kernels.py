@@ -34,9 +34,21 @@ def test_product(kernels, rng, dtype, order):
     given_x, given_y = kernels.put(x)[::2, :, ::2], kernels.put(y).swapaxes(1, 2)
     z = kernels.put(np.full((36, order, order), 7, dtype))
     factors = factor(given_x), factor(given_y, 1)._replace(matrix_stride=0)
-    algebra.product(kernels.device, algebra.Pair(*factors, dtype, 35, order), address(z))
+    algebra.product(kernels.device, algebra.Operands(factors, dtype, 35, order), address(z))
     expected, found = x[::2, :, ::2].astype(complex) @ y.conj().mT, kernels.get(z)
     np.testing.assert_allclose(found[:35], expected, rtol=0, atol=20 * order * np.finfo(dtype).eps)
+    assert (found[35] == 7).all()
+
+
+def test_function_value(kernels, rng, dtype, order):
+    v = np.linalg.qr(gaussian(rng, (35, order, order), dtype))[0]
+    mapped = gaussian(rng, (35, order), np.finfo(dtype).dtype)
+    mapped[2] = np.nan
+    given = [kernels.put(x) for x in (v, mapped, np.full((36, order, order), 7, dtype))]
+    operands = algebra.Operands([factor(given[0])], dtype, 35, order)
+    algebra.function_value(kernels.device, operands, *map(address, given[1:]))
+    expected, found = v.astype(complex) * mapped[:, None] @ v.conj().mT, kernels.get(given[2])
+    np.testing.assert_allclose(found[:35], expected, rtol=0, atol=20 * np.finfo(dtype).eps)
     assert (found[35] == 7).all()
 
 
@@ -48,7 +60,7 @@ def test_function_gradient_follows_the_formula(kernels, rng, dtype, order, whole
     v = np.linalg.qr(gaussian(rng, (35, order, order), dtype))[0]
     g, mapped, slopes = gaussian(rng, v.shape, dtype), np.exp(w) - 1, np.exp(w)
     given = [kernels.put(x) for x in (v, g, w, mapped, slopes, np.zeros_like(g), np.zeros_like(w))]
-    pair = algebra.Pair(factor(given[0]), factor(given[1]), dtype, 35, order)
+    pair = algebra.Operands([factor(given[0]), factor(given[1])], dtype, 35, order)
     addresses = *map(address, given[2:6]), 0 if whole else address(given[6])
     algebra.function_gradient(kernels.device, pair, matrix_function.ROUNDING, *addresses)
 

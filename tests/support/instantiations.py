@@ -52,8 +52,9 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             interval.common_slice(device, values, (0, 1))
         if n <= algebra.LARGEST_ORDER:
             factor = algebra.Factor(0, n * n, n, 1, 0)
-            pair = algebra.Pair(factor, factor, a.dtype, batch, n)
+            pair = algebra.Operands([factor, factor], a.dtype, batch, n)
             algebra.product(device, pair, 0)
+            algebra.function_value(device, pair._replace(factors=[factor]), 0, 0)
             algebra.function_gradient(device, pair, *[0] * 6)
     return list(device.specs)
 

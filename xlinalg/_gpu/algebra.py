@@ -1,10 +1,11 @@
-"""Launches the kernels for those steps of a derivative that array libraries take slowly.
+"""Launches the kernels for those steps of `funmh` and derivatives that array libraries take slowly.
 
 Arrays are given by address. All but the factors are contiguous.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from xlinalg._gpu.device import Gpu, blocks_for
@@ -25,27 +26,31 @@ class Factor(NamedTuple):
     conjugated: int
 
 
-class Pair(NamedTuple):
-    x: Factor
-    y: Factor
+class Operands(NamedTuple):
+    factors: Sequence[Factor]
     dtype: DType
     batch: int
     n: int
 
 
-def product(device: Gpu, pair: Pair, result: int) -> None:
-    _launch(device, "product", pair, 2, 0, result)
+def product(device: Gpu, operands: Operands, result: int) -> None:
+    _launch(device, "product", operands, 2, 0, result)
 
 
-def function_gradient(device: Gpu, pair: Pair, *arguments: int) -> None:
-    """The pair is the eigenvectors and the cotangent. `arguments` are the kernel's after `n`."""
-    _launch(device, "function_gradient", pair, 3, 4, *arguments)
+def function_value(device: Gpu, operands: Operands, mapped: int, result: int) -> None:
+    """The one factor is the eigenvectors."""
+    _launch(device, "function_value", operands, 1, 0, mapped, result)
+
+
+def function_gradient(device: Gpu, operands: Operands, *arguments: int) -> None:
+    """The factors are the eigenvectors and the cotangent. `arguments` follow the kernel's `n`."""
+    _launch(device, "function_gradient", operands, 3, 4, *arguments)
 
 
 def _launch(
-    device: Gpu, name: str, pair: Pair, buffers: int, vectors: int, *arguments: int
+    device: Gpu, name: str, operands: Operands, buffers: int, vectors: int, *arguments: int
 ) -> None:
-    x, y, dtype, batch, n = pair
+    factors, dtype, batch, n = operands
     capacity = max(4, 1 << (n - 1).bit_length())
     tile, matrices = _SHAPES[capacity]
     kernel = device.kernel(name, name, dtype, CAPACITY=capacity, TILE=tile, MATRICES=matrices)
@@ -53,6 +58,7 @@ def _launch(
     kernel(
         blocks_for(batch, matrices),
         matrices * (capacity // tile) ** 2,
-        *(*x, *y, batch, n, *arguments),
+        *[field for factor in factors for field in factor],
+        *(batch, n, *arguments),
         shared_bytes=scalars * dtype.itemsize,
     )

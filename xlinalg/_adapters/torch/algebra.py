@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from array_api_compat import torch as xp
 
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
-from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
+from xlinalg._adapters.torch.watchers import is_tracked, is_tracked_here, is_unobserved
 from xlinalg._derivatives import matrix_function
 from xlinalg._gpu import algebra as kernels
 from xlinalg._problem import Array, Problem
@@ -28,14 +28,23 @@ def _matmul(x: Any, y: Any) -> Array:
     if x.dtype != y.dtype:
         dtype = torch.promote_types(x.dtype, y.dtype)
         x, y = x.to(dtype), y.to(dtype)
-    if _suits_kernels(x, y):
+    if x.shape == y.shape and _suits_kernels(x, y):
         # cuBLAS gives each small matrix a tile meant for a far larger one.
         result = x.new_empty(x.shape)
-        _launch(kernels.product, x, y, result.data_ptr())
+        _launch(kernels.product, (x, y), result.data_ptr())
         return result
     if x.dtype in _DOUBLE and _rounds_products(x.device.type):
         return (x.to(_DOUBLE[x.dtype]) @ y.to(_DOUBLE[x.dtype])).to(x.dtype)
     return x @ y
+
+
+def function_value(v: Any, mapped: Any) -> Array:
+    """As `matrix_function.compose`."""
+    if mapped.is_complex() or not _suits_kernels(v, mapped):
+        return matrix_function.compose(ALGEBRA, v, mapped)
+    mapped, result = mapped.contiguous(), v.new_empty(v.shape)
+    _launch(kernels.function_value, (v,), mapped.data_ptr(), result.data_ptr())
+    return result
 
 
 def function_vjp(
@@ -48,30 +57,29 @@ def function_vjp(
     samples = [x.contiguous() for x in (w, mapped, slopes)]
     results = v.new_empty(v.shape), None if whole else w.new_empty(w.shape)
     addresses = [0 if x is None else x.data_ptr() for x in (*samples, *results)]
-    _launch(kernels.function_gradient, v, cotangent, matrix_function.ROUNDING, *addresses)
+    _launch(kernels.function_gradient, (v, cotangent), matrix_function.ROUNDING, *addresses)
     return results
 
 
-def _suits_kernels(x: Any, y: Any, *others: Any) -> bool:
+def _suits_kernels(stack: Any, *others: Any) -> bool:
     """For long stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
-    for tensor in (x, y, *others):
-        if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg() or is_tracked(tensor):
+    for tensor in (stack, *others):
+        if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg():
             return False
-    n = x.shape[-1]
-    return bool(
-        x.shape == y.shape and 0 < n <= kernels.LARGEST_ORDER and x.numel() >= _LEAST_BATCH * n * n
-    )
+        if is_tracked_here(tensor):
+            return False
+    n = stack.shape[-1]
+    return bool(0 < n <= kernels.LARGEST_ORDER and stack.numel() >= _LEAST_BATCH * n * n)
 
 
-def _launch(launcher: Callable[..., None], x: Any, y: Any, *arguments: int) -> None:
-    n = x.shape[-1]
-    if x.ndim != 3:
-        x, y = x.reshape(-1, n, n), y.reshape(-1, n, n)
-    left, right = (
-        kernels.Factor._make((s.data_ptr(), *s.stride(), int(s.is_conj()))) for s in (x, y)
-    )
-    pair = kernels.Pair(left, right, direct.numpy_dtype(x.dtype), x.shape[0], n)
-    direct.on_gpu_of(x, launcher, pair, *arguments)
+def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: int) -> None:
+    """The stacks have one shape and dtype."""
+    n = stacks[0].shape[-1]
+    stacks = [x if x.ndim == 3 else x.reshape(-1, n, n) for x in stacks]
+    factors = [kernels.Factor._make((x.data_ptr(), *x.stride(), int(x.is_conj()))) for x in stacks]
+    first = stacks[0]
+    operands = kernels.Operands(factors, direct.numpy_dtype(first.dtype), first.shape[0], n)
+    direct.on_gpu_of(first, launcher, operands, *arguments)
 
 
 def _rounds_products(device_type: str) -> bool:

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.algebra import ALGEBRA
-from xlinalg._adapters.torch.watchers import is_tracked
+from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
 from xlinalg._derivatives import Point
 from xlinalg._problem import Array, Problem
 
@@ -25,27 +25,32 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     return operator.solve(problem, a, b)
 
 
+def in_dtype(tensor: Any, dtype: Any) -> Any:
+    """As `tensor.to`, which is slow to find that it has nothing to do."""
+    return tensor if tensor is None or tensor.dtype is dtype else tensor.to(dtype)
+
+
 def _solve_tracked(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    dtype = direct.torch_dtype(operator.layout_of(problem, a, b).task.dtype)
-    # A string, because torch.func would take a tuple apart.
-    full = _Solve.apply(a.to(dtype), None if b is None else b.to(dtype), operator.encode(problem))
-    return tuple(result.contiguous() for result in _derivatives.narrow(problem, full))
+    is_plain = is_unobserved(a) and (b is None or is_unobserved(b))
+    layout = (direct if is_plain else operator).layout_of(problem, a, b)
+    dtype = direct.torch_dtype(layout.task.dtype)
+    a, b = in_dtype(a, dtype), in_dtype(b, dtype)
+    if is_plain:
+        full = _Solve.apply(a, b, problem)
+    else:
+        # A string, because torch.func would take a tuple apart.
+        full = _SolveObserved.apply(a, b, operator.encode(problem))
+    return tuple([result.contiguous() for result in _derivatives.narrow(problem, full)])
 
 
 class _Solve(Function):  # type: ignore[misc]
     """The widened problem's results, with the derivatives that `problem` needs."""
 
     @staticmethod
-    def forward(a: Any, b: Any, problem: str) -> tuple[Array, ...]:
-        return operator.solve(_derivatives.widen(operator.decode(problem)), a, b)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        a, b, problem = inputs
-        ctx.problem = operator.decode(problem)
-        if not _derivatives.reads_operands(ctx.problem):
-            a = b = None
-        save(ctx, a, b, *output)
+    def forward(ctx: Any, a: Any, b: Any, problem: Problem) -> tuple[Array, ...]:
+        results = direct.solve(_derivatives.widen(problem), a, b)
+        _save_point(ctx, problem, a, b, results)
+        return results
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -58,10 +63,33 @@ class _Solve(Function):  # type: ignore[misc]
         with nested_forward_mode(ctx) as (a, b, *results):
             return _derivatives.jvp(ALGEBRA, Point(ctx.problem, a, b, tuple(results)), da, db)
 
+
+class _SolveObserved(Function):  # type: ignore[misc]
+    """`_Solve` in the form that `torch.func` needs, whose signature torch inspects at each call."""
+
+    @staticmethod
+    def forward(a: Any, b: Any, problem: str) -> tuple[Array, ...]:
+        return operator.solve(_derivatives.widen(operator.decode(problem)), a, b)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        a, b, problem = inputs
+        _save_point(ctx, operator.decode(problem), a, b, output)
+
+    backward = staticmethod(_Solve.backward)
+    jvp = staticmethod(_Solve.jvp)
+
     @staticmethod
     def vmap(info: Any, in_dims: Any, a: Any, b: Any, problem: str) -> tuple[Any, Any]:
-        results = _Solve.apply(*operator.batch_first(in_dims, a, b), problem)
+        results = _SolveObserved.apply(*operator.batch_first(in_dims, a, b), problem)
         return results, (0,) * len(results)
+
+
+def _save_point(ctx: Any, problem: Problem, a: Any, b: Any, results: tuple[Array, ...]) -> None:
+    ctx.problem = problem
+    if not _derivatives.reads_operands(problem):
+        a = b = None
+    save(ctx, a, b, *results)
 
 
 def save(ctx: Any, *tensors: Any) -> None:
