@@ -13,6 +13,8 @@ import pytest
 import xlinalg
 from tests.support import accuracy
 from tests.support.matrices import gaussian, hermitian_part
+from xlinalg._gpu.vendor.backend import MAX_STREAMS, backend_for
+from xlinalg._solve import streamed
 
 THREADS = 6
 
@@ -120,6 +122,12 @@ def test_ten_thousand_calls_leak_no_device_memory_or_handles(kernels, rng):
             function(large, route=f"large_{kind}")
             function(large, route=f"vendor_{kind}")
 
+    def start_vendor_thread(_):
+        all_started.wait(60)
+        with backend._runtime.on_own_stream():
+            xlinalg.eigh(large[0], route="vendor_hermitian")
+            xlinalg.eig(large[0], route="vendor_general")
+
     def holdings():
         gc.collect()
         streams_and_events = (cupy.cuda.Stream, cupy.cuda.Event)
@@ -137,6 +145,11 @@ def test_ten_thousand_calls_leak_no_device_memory_or_handles(kernels, rng):
         # or event that the driver keeps for us costs host memory too.
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
 
+    # A pool adds threads at times of its own choosing, which up to its limit is no leak.
+    backend, all_started = backend_for(kernels.device), threading.Barrier(MAX_STREAMS)
+    list(backend._workers.map(start_vendor_thread, range(MAX_STREAMS)))
+    copiers = threading.Barrier(streamed._MOST_THREADS)
+    list(streamed._helpers().map(copiers.wait, [60] * copiers.parties))
     for _ in range(5):
         hundred_calls()
     before, resident = holdings(), resident_bytes()
