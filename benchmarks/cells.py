@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import xlinalg
+from benchmarks.checks import check, value_error
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from tests.support import accuracy
 from xlinalg._gpu.cupy_device import find_gpus
@@ -55,7 +56,7 @@ def compare(cell: Cell, dtype: str, every_peer: bool) -> Row:
         except Exception as error:  # Peers refuse long stacks, each with its own exception.
             notes[peer.name] = f"fails: {str(error).strip().splitlines()[0][:100]}"
             continue
-        if not (error := _peer_error(a, timing.result)) <= PEER_BOUND:
+        if not (error := _peer_error(call, a, timing.result)) <= PEER_BOUND:
             notes[peer.name] = f"wrong: error {error:.3g}"
         timings[peer] = timing._replace(result=None)
     times = {peer.name: timing.milliseconds for peer, timing in timings.items()}
@@ -64,31 +65,7 @@ def compare(cell: Cell, dtype: str, every_peer: bool) -> Row:
     return Row(cell.call, cell.batch, cell.n, dtype, ours, times, cell.target, notes)
 
 
-def check(call: str, a: Any, result: Any) -> float:
-    """The largest error of any matrix in xlinalg's result. Raises if it breaks the promise."""
-    if isinstance(result, tuple):
-        error = accuracy.residual(a, *result).max()
-        if call == "eigh":
-            error = np.maximum(error, accuracy.orthogonality(result[1]).max())
-    else:
-        error = _moment_error(a, result)
-    bound = 4 if call.endswith("h") and a.shape[-1] > 32 else 20
-    if not error <= bound:
-        raise ArithmeticError(f"{call} of {a.shape} {a.dtype}: error {error}, over {bound}")
-    return float(error)
-
-
-def _moment_error(a: Any, values: Any) -> Any:
-    """The error in the means of the values and of their squares, which traces give exactly."""
-    n, eps = a.shape[-1], np.finfo(a.dtype).eps
-    a, values = a.astype(np.complex128), values.astype(np.complex128)
-    norm = abs(a).sum(axis=1).max(axis=1)
-    first = values.sum(axis=1) - a.trace(axis1=1, axis2=2)
-    second = (values**2).sum(axis=1) - (a * a.swapaxes(1, 2)).sum(axis=(1, 2))
-    return (np.maximum(abs(first), abs(second) / (2 * norm)) / (n * n * eps * norm)).max()
-
-
-def _peer_error(a: Any, result: Any) -> float:
+def _peer_error(call: str, a: Any, result: Any) -> float:
     """For the first matrix."""
     import cupy
 
@@ -98,7 +75,7 @@ def _peer_error(a: Any, result: Any) -> float:
         return cupy.asarray(x[:1]) if isinstance(x, np.ndarray) else cupy.from_dlpack(x)[:1]
 
     if not isinstance(result, tuple | list):
-        return float(_moment_error(a[:1], first(result)))
+        return value_error(call, a[:1], first(result))
     values, vectors = map(first, result)
     if values.dtype.kind == "c":
         vectors = unpack_pairs(values, vectors)

@@ -58,7 +58,7 @@ def peers_of(call: str, batch: int, n: int, *, every_peer: bool = True) -> Itera
 
     # Above 32 the libraries loop, or else do no better than XsyevBatched, which is timed whole.
     granule = None if hermitian and n <= 32 else 1
-    yield Peer("CuPy", plain(getattr(cupy.linalg, call)), granule)
+    yield Peer("CuPy", functools.partial(_in_cupy, call), granule)
     if n <= LARGEST_ORDER_IN_FRAMEWORKS and importlib.util.find_spec("torch"):
         yield Peer("torch", functools.partial(_in_torch, call), granule)
     if every_peer and n <= LARGEST_ORDER_IN_FRAMEWORKS and importlib.util.find_spec("jax"):
@@ -102,6 +102,16 @@ def _time(peer: Peer, a: Any, count: int) -> Timing:
     if milliseconds < SLOW_MS or a.shape[-1] <= 256:
         milliseconds, result = measure(call, wait, seconds=0.01, warm=True)
     return Timing(milliseconds * len(a) / count, result, count)
+
+
+def _in_cupy(call: str, a: Any) -> Callable[[], Any]:
+    function = getattr(cupy.linalg, call)
+    if len(a) > 1 or a.shape[-1] <= 32:
+        return functools.partial(function, a)
+    # A Hermitian stack, even of one, would go to a Jacobi solver that takes far longer.
+    if "vals" in call:
+        return lambda: function(a[0])[None]
+    return lambda: [result[None] for result in function(a[0])]
 
 
 def _in_torch(call: str, a: Any) -> Callable[[], Any]:

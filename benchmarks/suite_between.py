@@ -13,12 +13,17 @@ SHAPES = (
     (4096, 33),
 )
 VALUES_SHAPES = ((100_000, 8), (8192, 32), (1, 32), (512, 128), (8, 257), (1, 600))
-# Where Xgeev on streams has its best chance.
-LARGE_GENERAL_SHAPES = ((8, 1024), (64, 1024), (8, 2048), (8, 4096))
+# Where the vendor's library has its best chance.
+LARGE_SHAPES = {
+    "eigh": ((512, 512), (256, 1024), (8, 4096), (1, 16_384)),
+    "eigvalsh": ((64, 2048), (1, 16_384)),
+    "eig": ((8, 1024), (64, 1024), (8, 2048), (64, 2048), (8, 4096), (64, 4096), (1, 8192)),
+    "eigvals": ((16, 1024), (1, 2048), (1, 4096)),
+}
 
 
 def run(selection: Selection) -> Iterator[Row]:
     cells = [Cell(call, *shape, FLOOR) for call in ("eigh", "eig") for shape in SHAPES]
     cells += [Cell(c, *shape, FLOOR) for c in ("eigvalsh", "eigvals") for shape in VALUES_SHAPES]
-    cells += [Cell("eig", *shape, FLOOR) for shape in LARGE_GENERAL_SHAPES]
+    cells += [Cell(c, *shape, FLOOR) for c, shapes in LARGE_SHAPES.items() for shape in shapes]
     return run_cells(cells, selection, every_peer=False)

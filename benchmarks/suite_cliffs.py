@@ -3,25 +3,45 @@
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import xlinalg
-from benchmarks.cells import check
+from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
+from xlinalg._gpu import large_hermitian
 from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._gpu.device import DeviceFacts
+from xlinalg._problem import Problem, describe
 
-ORDERS = (33, 34, 65, 66, 129, 130, 257, 258, 513, 1025)
+FIRST_ORDER, LAST_ORDER = 33, 1100
+# Above the last order, only those that begin a tile are looked at.
+ORDERS = (*range(FIRST_ORDER, LAST_ORDER + 1), *range(1105, 4200, 16))
 LONG_STACK_ENTRIES = 2**24
 LARGEST_RISE = 1.5
 
 
 def run(selection: Selection) -> Iterator[Row]:
-    if not find_gpus()[0]:
+    if not (gpus := find_gpus()[0]):
         return
     for call, n, dtype in itertools.product(("eigh", "eigvalsh"), ORDERS, DTYPES):
-        for batch in (1, LONG_STACK_ENTRIES >> 2 * (n.bit_length() - 1)):
-            if selection.wants(call, batch, n, dtype):
+        for batch in _batches(n):
+            kernels = functools.partial(_kernels, gpus[0].facts, call, batch, dtype)
+            if not selection.wants(call, batch, n, dtype):
+                continue
+            if n == FIRST_ORDER or kernels(n) != kernels(n - 1):
                 ours, before = (_time(call, batch, order, dtype) for order in (n, n - 1))
                 yield Row(call, batch, n, dtype, ours, {"n - 1": before}, 1 / LARGEST_RISE)
+
+
+def _batches(n: int) -> list[int]:
+    long_stack = max(1, LONG_STACK_ENTRIES >> 2 * (n.bit_length() - 1))
+    return sorted({1, 16 if n <= LAST_ORDER else 1, long_stack})
+
+
+def _kernels(facts: DeviceFacts, call: str, batch: int, dtype: str, n: int) -> set[Any]:
+    task = describe(Problem(hermitian=True, right=call == "eigh"), (batch, n, n), dtype).task
+    modules = (launch.module for launch in large_hermitian.schedule_for(facts, task).launches)
+    return {(module.file, *module.defines.items()) for module in modules}
 
 
 def _time(call: str, batch: int, n: int, dtype: str) -> float:
@@ -29,6 +49,6 @@ def _time(call: str, batch: int, n: int, dtype: str) -> float:
 
     a = gaussian(cupy, batch, n, dtype, hermitian=True)
     solve = functools.partial(getattr(xlinalg, call), a)
-    milliseconds, result = measure(solve, cupy.cuda.Device().synchronize, seconds=0.02)
+    milliseconds, result = measure(solve, cupy.cuda.Device().synchronize, seconds=0.005)
     check(call, a, result)
     return milliseconds

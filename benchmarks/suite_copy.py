@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import xlinalg
-from benchmarks.cells import check
+from benchmarks.checks import check
 from benchmarks.harness import Row, Selection, gaussian, measure
 from xlinalg._gpu.cupy_device import find_gpus
 

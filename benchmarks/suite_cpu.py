@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg
 
 import xlinalg
-from benchmarks.cells import check
+from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from benchmarks.suite_scipy import definite, pencil_error
 from xlinalg.scipy import linalg as drop_in

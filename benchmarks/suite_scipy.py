@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import xlinalg
-from benchmarks.cells import check
+from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from xlinalg._gpu.cupy_device import find_gpus
 

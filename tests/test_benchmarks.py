@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import cells
+from benchmarks import checks
 from benchmarks.__main__ import main
 from benchmarks.harness import gaussian
 
@@ -28,7 +28,27 @@ def test_an_empty_selection_is_an_error(arguments, tmp_path):
 def test_one_wrong_eigenvalue_in_a_stack_is_caught(call):
     a = gaussian(np, 50, 8, "complex128", hermitian=call.endswith("h"))
     result = getattr(np.linalg, call)(a)
-    assert cells.check(call, a, result) < 20
+    assert checks.check(call, a, result) < 20
     (result[0] if isinstance(result, tuple) else result)[37, 2] += 1e-9
     with pytest.raises(ArithmeticError):
-        cells.check(call, a, result)
+        checks.check(call, a, result)
+
+
+@pytest.mark.parametrize("call", ["eigvalsh", "eigvals"])
+def test_wrong_values_that_keep_the_trace_are_caught_in_single_precision(call):
+    a = gaussian(np, 1, 300, "complex64", hermitian=call.endswith("h"))
+    values = getattr(np.linalg, call)(a)
+    assert checks.check(call, a, values) < 20
+    values[0, 100:102] += [0.1, -0.1]
+    with pytest.raises(ArithmeticError):
+        checks.check(call, a, values)
+
+
+def test_nan_in_the_last_piece_of_a_stack_is_caught(monkeypatch):
+    monkeypatch.setattr(checks, "_PIECE_ENTRIES", 200)
+    a = gaussian(np, 10, 8, "float64", hermitian=True)
+    result = np.linalg.eigh(a)
+    assert checks.check("eigh", a, result) < 20
+    result.eigenvalues[-1, 0] = np.nan
+    with pytest.raises(ArithmeticError):
+        checks.check("eigh", a, result)

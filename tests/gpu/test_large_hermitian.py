@@ -27,7 +27,7 @@ def families(rng, n, dtype):
 
 def launches(facts, a, **options):
     task = Task(Problem(True, True, **options), a.dtype, a.shape[-1], a[..., 0, 0].size)
-    return large_hermitian._schedule(facts, task).launches
+    return large_hermitian.schedule_for(facts, task).launches
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -142,7 +142,7 @@ def test_merges_of_graded_and_nearly_decoupled_tridiagonals(kernels, rng):
 def test_launches_and_workspace_stay_within_bounds(facts, batch, dtype):
     for n in (*range(33, 400, 8), 513, 1025, 2049, 8193):
         task = Task(Problem(True, True), dtype, n, batch)
-        schedule = large_hermitian._schedule(facts, task)
+        schedule = large_hermitian.schedule_for(facts, task)
         assert schedule.workspace_bytes <= 4 * batch * task.matrix_bytes, n
         for launch in schedule.launches:
             assert not launch.cooperative or facts.platform == "cuda"

@@ -25,7 +25,7 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 def workspace(device: Gpu, task: Task) -> int:
-    return _schedule(device.facts, task).workspace_bytes
+    return schedule_for(device.facts, task).workspace_bytes
 
 
 def solve(device: Gpu, task: Task, stack: Stack) -> None:
@@ -34,11 +34,11 @@ def solve(device: Gpu, task: Task, stack: Stack) -> None:
 
 @functools.lru_cache(maxsize=256)
 def _program(device: Gpu, task: Task) -> Program:
-    return Program(device, _schedule(device.facts, task))
+    return Program(device, schedule_for(device.facts, task))
 
 
 @functools.lru_cache(maxsize=256)
-def _schedule(facts: DeviceFacts, task: Task) -> Schedule:
+def schedule_for(facts: DeviceFacts, task: Task) -> Schedule:
     schedule = Schedule(facts, task)
     reduced, order = Reduced.reserve(schedule), task.n
     if order > reduce_registers.capacity(schedule):
