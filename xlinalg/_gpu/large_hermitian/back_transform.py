@@ -61,6 +61,14 @@ class _Columns(NamedTuple):
     columns: int
 
 
+def _column_blocks(schedule: Schedule, team: int, columns: int) -> tuple[int, int]:
+    """The blocks for one matrix, and the warps in each."""
+    lanes = schedule.facts.lanes
+    warps = blocks_for(schedule.task.count, lanes // team * columns)
+    block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))
+    return blocks_for(warps, block_warps), block_warps
+
+
 def _column_shape(schedule: Schedule) -> _Columns:
     task, facts, itemsize = schedule.task, schedule.facts, schedule.task.dtype.itemsize
     # Orders share a compiled kernel eight at a time.
@@ -74,8 +82,8 @@ def _column_shape(schedule: Schedule) -> _Columns:
     def cost(columns: int) -> float:
         """Fitted to times on an H100, where many long columns run short of registers."""
         is_crowded = packs > 6 and columns > (2 if itemsize == 16 else 4)
-        warps = blocks_for(task.count, facts.lanes // team * columns)
-        return warps * (columns + 0.6) * (1.25 if is_crowded else 1)
+        blocks, warps = _column_blocks(schedule, team, columns)
+        return blocks * warps * (columns + 0.6) * (1.25 if is_crowded else 1)
 
     return _Columns(team, packs, min(range(1, max(1, most) + 1), key=cost))
 
@@ -87,8 +95,7 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     staged = min(
         team * PACK_BYTES // itemsize, 32, 2 * _STAGED_BYTES // _power_of_two_above(reflector_bytes)
     )
-    warps = blocks_for(task.count, lanes // team * columns)
-    block_warps = blocks_for(warps, blocks_for(warps * lanes, _COLUMN_THREADS))
+    blocks, block_warps = _column_blocks(schedule, team, columns)
     registers = 4 * packs * (columns + 1) + 32
     defines = {
         "THREADS": _COLUMN_THREADS,
@@ -100,7 +107,7 @@ def _reflect_columns(schedule: Schedule, reduced: Reduced) -> None:
     }
     schedule.launch(
         Module("reflect_columns", task.dtype, defines),
-        task.batch * blocks_for(warps, block_warps),
+        task.batch * blocks,
         block_warps * lanes,
         *(reduced.reflectors, reduced.ld, task.n, reduced.tau, VECTORS, task.count),
         *_interval(task),
