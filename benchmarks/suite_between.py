@@ -1,5 +1,6 @@
 """Orders between the headline ones, short stacks and values alone, beside the GPU peers."""
 
+import itertools
 from collections.abc import Iterator
 
 from benchmarks.cells import Cell, run_cells
@@ -16,9 +17,9 @@ VALUES_SHAPES = ((100_000, 8), (8192, 32), (1, 32), (512, 128), (8, 257), (1, 60
 # Where the vendor's library has its best chance.
 LARGE_SHAPES = {
     "eigh": ((512, 512), (256, 1024), (8, 4096), (1, 16_384)),
-    "eigvalsh": ((64, 2048), (1, 16_384)),
-    "eig": ((8, 1024), (64, 1024), (8, 2048), (64, 2048), (8, 4096), (64, 4096), (1, 8192)),
-    "eigvals": ((16, 1024), (1, 2048), (1, 4096)),
+    "eigvalsh": ((64, 2048),),
+    "eig": (*itertools.product((8, 64), (1024, 2048, 4096)), (1, 8192), (8, 8192), (1, 16_384)),
+    "eigvals": ((16, 1024), (1, 2048), (1, 4096), (8, 4096), (64, 4096), (1, 8192)),
 }
 
 

@@ -184,3 +184,16 @@ def test_a_leader_whose_helpers_never_arrive(kernels, rng, dtype, batch, n, monk
     alone = kernels.call(xlinalg.eig, a, route=ROUTE)
     accuracy.assert_eig(a, *helped)
     accuracy.assert_eig(a, *alone)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "batch", "largest"),
+    [(True, 1, 16_384), (True, 8, 8192), (False, 1, 8192), (False, 8, 4096)],
+)
+def test_where_the_vendor_takes_over(vectors, batch, largest):
+    def prefers(n):
+        task = Task(Problem(False, vectors), np.dtype("float32"), n, batch)
+        return large_general.prefers(emulator.EmulatedGpu(H100), task)
+
+    assert prefers(largest)
+    assert not prefers(largest + 1)

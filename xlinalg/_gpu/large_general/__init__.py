@@ -19,7 +19,10 @@ def supports(device: Gpu, task: Task) -> str | None:
 
 
 def prefers(device: Gpu, task: Task) -> bool:
-    return task.n <= 4096
+    # As far as it was measured to win on an H100. Xgeev catches up sooner on a stack, which it
+    # spreads over streams, and for values alone.
+    has_vectors = task.problem.left or task.problem.right
+    return task.n <= 4096 * (2 if has_vectors else 1) * (2 if task.batch == 1 else 1)
 
 
 def workspace(device: Gpu, task: Task) -> int:
