@@ -9,7 +9,7 @@ from tests.support.losses import with_spectrum
 
 torch = pytest.importorskip("torch")
 
-from xlinalg._adapters.torch import slopes  # noqa: E402
+from xlinalg._adapters.torch import elementwise  # noqa: E402
 
 library = library_fixture("torch")
 
@@ -49,7 +49,7 @@ def test_first_and_second_derivatives(library, rng, name):
     func = (ONE_OPERATION | OTHERS)[name]
     a = library.put(with_spectrum(rng, [0.7, 1.2, 2.3], float)).requires_grad_()
     w = xlinalg.eigvalsh(a)
-    assert (slopes.of_one_operation(w, func(w)) is not None) == (name in ONE_OPERATION)
+    assert (elementwise.slopes_of_one_operation(w, func(w)) is not None) == (name in ONE_OPERATION)
 
     def function(a):
         return xlinalg.funmh((a + a.mT) / 2, func)

@@ -14,7 +14,7 @@ import torch
 from array_api_compat import torch as xp
 
 from xlinalg._adapters.eager import for_transfer
-from xlinalg._adapters.torch import autograd, direct, function, slopes
+from xlinalg._adapters.torch import autograd, direct, elementwise, function
 from xlinalg._adapters.torch.watchers import is_unobserved
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
@@ -51,7 +51,7 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
     if torch.compiler.is_dynamo_compiling():
         from xlinalg._adapters.torch import compiled
 
-        return compiled.recompose(a, w, v, mapped, slopes.by_transform(func, w))
+        return compiled.recompose(a, w, v, mapped, elementwise.slopes_by_transform(func, w))
     return function.recompose(a, w, v, mapped, func)
 
 

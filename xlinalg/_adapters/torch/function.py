@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from xlinalg._adapters.torch import slopes
+from xlinalg._adapters.torch import elementwise
 from xlinalg._adapters.torch.algebra import ALGEBRA, function_value, function_vjp
 from xlinalg._adapters.torch.autograd import Function, in_dtype, nested_forward_mode, save
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
@@ -21,12 +21,12 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
     if not is_tracked(w):
         return function_value(v, mapped)
     is_plain = is_unobserved(w) and forward_ad._current_level < 0
-    found = slopes.of_one_operation(w, mapped) if is_plain else None
-    if found is None:
-        found = slopes.of_any_function(func, w, mapped)
+    slopes = elementwise.slopes_of_one_operation(w, mapped) if is_plain else None
+    if slopes is None:
+        slopes = elementwise.slopes_of_any_function(func, w, mapped)
         if not is_plain or is_tracked(func(w.detach())):
-            return recompose_with_slopes(a, w, v, mapped, found)
-    return _RecomposeWhole.apply(in_dtype(a, v.dtype), Spectrum(w, v, mapped, found))
+            return recompose_with_slopes(a, w, v, mapped, slopes)
+    return _RecomposeWhole.apply(in_dtype(a, v.dtype), Spectrum(w, v, mapped, slopes))
 
 
 def recompose_with_slopes(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:

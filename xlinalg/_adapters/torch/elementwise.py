@@ -10,7 +10,7 @@ import torch
 from xlinalg._problem import Array
 
 
-def of_one_operation(w: Any, mapped: Any) -> Array | None:
+def slopes_of_one_operation(w: Any, mapped: Any) -> Array | None:
     """For a built-in real operation on `w` and constants, such as `log`. None for anything else.
 
     Its node is asked directly, in a fraction of the time that autograd's engine takes to start.
@@ -32,10 +32,10 @@ def of_one_operation(w: Any, mapped: Any) -> Array | None:
     return slopes if slopes is not None and slopes.dtype == w.dtype else None
 
 
-def of_any_function(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
+def slopes_of_any_function(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
     """`mapped` is what `func` gave for `w`."""
     if torch._C._are_functorch_transforms_active() or not w.requires_grad:
-        return by_transform(func, w)
+        return slopes_by_transform(func, w)
     # Plain autograd also works inside a checkpoint, and for any Function that `func` calls.
     if not mapped.requires_grad:
         return torch.zeros_like(mapped)
@@ -49,7 +49,7 @@ def of_any_function(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
         )
 
 
-def by_transform(func: Callable[[Any], Any], w: Any) -> Array:
+def slopes_by_transform(func: Callable[[Any], Any], w: Any) -> Array:
     mapped, pull_back = torch.func.vjp(func, w)
     return _pull_back_ones(pull_back, mapped)
 
