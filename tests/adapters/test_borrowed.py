@@ -131,7 +131,7 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
         xlinalg.funmh(leaf, torch.log, errors="nan").diagonal(0, -2, -1).sum().backward()
     np.testing.assert_allclose(leaf.grad.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
     assert (set(amd_gpu.xp.entered), amd_gpu.waits) == ({0x7F00}, 0)
-    assert {"product", "function_gradient"} <= {file for file, *_ in amd_gpu._kernels}
+    assert {"function_value", "function_gradient"} <= {file for file, *_ in amd_gpu._kernels}
 
 
 @pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])
