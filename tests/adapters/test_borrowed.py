@@ -129,9 +129,12 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
         patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda index: 0x7F00, raising=False)
         leaf = torch.from_numpy(a)[1::2].requires_grad_()
         xlinalg.funmh(leaf, torch.log, errors="nan").diagonal(0, -2, -1).sum().backward()
+        (by_values,) = torch.autograd.grad(xlinalg.eigvalsh(leaf, errors="nan").log().sum(), leaf)
     np.testing.assert_allclose(leaf.grad.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
+    np.testing.assert_allclose(by_values.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
     assert (set(amd_gpu.xp.entered), amd_gpu.waits) == ({0x7F00}, 0)
-    assert {"function_value", "function_gradient"} <= {file for file, *_ in amd_gpu._kernels}
+    launched = {file for file, *_ in amd_gpu._kernels}
+    assert {"product", "function_value", "function_gradient"} <= launched
 
 
 @pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])

@@ -114,5 +114,5 @@ def assert_eigvals(a, w):
         matrix, values = matrix * scale, values * scale
         bound = 20 * _unit(a) * _norm(matrix)
         assert abs(values.sum() - np.trace(matrix)) <= bound, f"matrix {k}: wrong trace"
-        shifted = matrix - values[:: 1 + n * n // 256, None, None] * np.eye(n)
+        shifted = matrix - values[:: 1 + n * min(n, 32) // 256, None, None] * np.eye(n)
         assert np.linalg.svdvals(shifted)[:, -1].max() <= bound, f"matrix {k}: not an eigenvalue"
