@@ -37,7 +37,7 @@ def value_error(call: str, a: Any, values: Any) -> float:
 
     The unit is eps times the Frobenius norm times the value's condition number.
     """
-    unit = np.finfo(a.dtype).eps * _length(_length(a))[:, None]
+    unit = np.finfo(a.dtype).eps * (abs(a) ** 2).sum(axis=(1, 2))[:, None] ** 0.5
     if call.endswith("h"):
         pairs = xlinalg.eigh(a)
         check("eigh", a, pairs)
@@ -53,7 +53,3 @@ def _pair_error(call: str, a: Any, values: Any, vectors: Any) -> float:
     if call == "eigh":
         error = np.maximum(error, accuracy.orthogonality(vectors).max())
     return float(error)
-
-
-def _length(x: Any) -> Any:
-    return (abs(x) ** 2).sum(axis=-1) ** 0.5

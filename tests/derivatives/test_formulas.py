@@ -102,15 +102,10 @@ def test_left_vectors(framework, rng, right, kind):
 @pytest.mark.parametrize("name", ["eigh", "eigvalsh", "eigvals"])
 @slow_in_jax
 def test_single_precision_gradient_equals_the_frameworks_own(framework, rng, name):
-    def of_projectors(w, v):
-        # Without `@`, which JAX rounds to TF32 on a GPU. Only our own products are on trial.
-        scaled = v * framework.xp.sin(w)[..., None, :]
-        return losses.weighted_sum((scaled[..., :, None, :] * v.conj()[..., None, :, :]).sum(-1))
-
     def loss_through(linalg):
         def loss(a):
             result = getattr(linalg, name)(a)
-            return of_projectors(*result) if name == "eigh" else losses.of_values(result)
+            return losses.of_projectors(*result) if name == "eigh" else losses.of_values(result)
 
         return loss
 

@@ -13,6 +13,7 @@ from xlinalg._gpu.device import DeviceFacts, Gpu
 HOPPER = DeviceFacts("cuda", "emulated H100", "sm_90", 32, 227 * 1024, 4, 2**33)
 CDNA = DeviceFacts("rocm", "emulated MI300", "gfx942", 64, 64 * 1024 - 256, 4, 2**33)
 H100 = HOPPER._replace(processors=132)
+MI300 = CDNA._replace(processors=304)
 
 FAULTS = {
     1: "threads wait at a barrier that others never reach",

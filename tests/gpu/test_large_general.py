@@ -7,14 +7,13 @@ from scipy.optimize import linear_sum_assignment
 
 import xlinalg
 from tests import emulator
-from tests.emulator import H100
+from tests.emulator import H100, MI300
 from tests.support import accuracy, matrices, targets
 from xlinalg._gpu import large_general, source
 from xlinalg._gpu.large_general import stages, tuning
 from xlinalg._problem import Problem, Task
 
 ROUTE = "large_general"
-MI300 = emulator.CDNA._replace(processors=304)
 HARD = ("gaussian", "cyclic", "companion", "frank", "grcar", "jordan", "unitary", "rank_one")
 
 

@@ -5,13 +5,12 @@ import pytest
 
 import xlinalg
 from tests import emulator
-from tests.emulator import H100
+from tests.emulator import H100, MI300
 from tests.support import accuracy, matrices, targets
 from xlinalg._gpu import large_hermitian
 from xlinalg._problem import Problem, Task
 
 ROUTE = "large_hermitian"
-MI300 = emulator.CDNA._replace(processors=304)
 # On this device a matrix of order OVERFLOWING already needs every stage.
 CRAMPED = emulator.HOPPER._replace(shared_bytes=50 * 1024, processors=6)
 OVERFLOWING = 170

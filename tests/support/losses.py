@@ -26,8 +26,9 @@ def of_values(w):
 
 def of_projectors(w, v):
     """Blind to the vectors' phases."""
-    xp = namespace(w)
-    return weighted_sum((v * xp.sin(w)[..., None, :]) @ v.conj().mT)
+    scaled = v * namespace(w).sin(w)[..., None, :]
+    # Without `@`, which JAX rounds to TF32 on a GPU. Only our own products are on trial.
+    return weighted_sum((scaled[..., :, None, :] * v.conj()[..., None, :, :]).sum(-1))
 
 
 def of_phased_vectors(w, v):

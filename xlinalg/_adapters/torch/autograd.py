@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.algebra import ALGEBRA
-from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
+from xlinalg._adapters.torch.watchers import are_unobserved, is_tracked
 from xlinalg._derivatives import Point
 from xlinalg._problem import Array, Problem
 
@@ -31,7 +31,7 @@ def in_dtype(tensor: Any, dtype: Any) -> Any:
 
 
 def _solve_tracked(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    is_plain = is_unobserved(a) and (b is None or is_unobserved(b))
+    is_plain = are_unobserved(a, b)
     layout = (direct if is_plain else operator).layout_of(problem, a, b)
     dtype = direct.torch_dtype(layout.task.dtype)
     a, b = in_dtype(a, dtype), in_dtype(b, dtype)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from xlinalg._adapters.torch import direct
-from xlinalg._adapters.torch.watchers import is_tracked_here, is_unobserved
+from xlinalg._adapters.torch.watchers import are_unobserved, is_tracked_here
 from xlinalg._problem import Array, Layout, Problem, describe
 
 _LIBRARY = torch.library.Library("xlinalg", "DEF")
@@ -25,7 +25,7 @@ _LARGEST_QUEUED_ORDER = 32
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     """Solve through the operator if anything would notice, and otherwise spare its cost."""
-    if is_unobserved(a) and (b is None or is_unobserved(b)):
+    if are_unobserved(a, b):
         return direct.solve(problem, a, b)
     return tuple(overload_for(problem, a)(a, b, encode(problem)))
 

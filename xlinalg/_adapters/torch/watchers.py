@@ -38,3 +38,8 @@ def is_unobserved(tensor: Any) -> bool:
         or torch._C._len_torch_dispatch_stack()
         or torch._C._get_tracing_state()
     )
+
+
+def are_unobserved(a: Any, b: Any) -> bool:
+    """For a solve's operands, of which `b` may be None."""
+    return is_unobserved(a) and (b is None or is_unobserved(b))
