@@ -27,6 +27,10 @@ class Status(enum.IntEnum):
     NOT_FINITE = 1
     NOT_CONVERGED = 2
     NOT_POSITIVE_DEFINITE = 3
+    OVERFLOWED = 4
+    """A finite pencil whose standard form is out of range."""
+    INCONSISTENT = 5
+    """The solver finished, and its results failed a check."""
 
 
 class Problem(NamedTuple):

@@ -45,6 +45,8 @@ _REASONS = {
     Status.NOT_FINITE: "the input contains NaN or infinity",
     Status.NOT_CONVERGED: "the eigenvalue iteration did not converge",
     Status.NOT_POSITIVE_DEFINITE: "b is not positive definite",
+    Status.OVERFLOWED: "the result overflows (scale a or b)",
+    Status.INCONSISTENT: "the results failed their check against the input",
 }
 _INDICES_SHOWN = 8
 

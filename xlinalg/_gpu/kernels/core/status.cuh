@@ -6,3 +6,5 @@ constexpr Status kSolved = 0;
 constexpr Status kNotFinite = 1;
 constexpr Status kNotConverged = 2;
 constexpr Status kNotPositiveDefinite = 3;
+constexpr Status kOverflowed = 4;
+constexpr Status kInconsistent = 5;
