@@ -19,6 +19,20 @@ def hermitian_part(a):
     return a / 2 + a.conj().mT / 2
 
 
+def ring(n, t, phase=1):
+    """The Su-Schrieffer-Heeger model: bonds of 1 and t in turn, closed by a bond t * phase."""
+    lower = np.zeros((n, n), np.result_type(phase, np.float64))
+    sites = np.arange(n - 1)
+    lower[sites + 1, sites] = np.where(sites % 2, t, 1)
+    lower[-1, 0] = t * phase
+    return lower + lower.conj().T
+
+
+def oscillators(c, d):
+    """Two oscillators of one frequency, each driven weakly by the other."""
+    return np.array([[0, 1, 0, c], [-1, 0, 0, 0], [0, d, 0, 1], [0, 0, -1, 0]], np.float64)
+
+
 def _extreme(dtype):
     return 1e30 if np.finfo(dtype).bits == 32 else 1e290
 
