@@ -17,7 +17,14 @@
 #endif
 // Opens an entry point. Its arguments are pointers and integers. The bounds are the threads in a
 // block and, optionally, the blocks that the registers must let a multiprocessor hold.
+#ifdef XL_HIP
+// HIP's second bound counts the waves on one of a multiprocessor's four SIMDs, not blocks.
+#define XL_BOUNDS(threads, blocks, ...) \
+  __launch_bounds__(threads, ((threads) * (blocks) + 4 * XL_LANES - 1) / (4 * XL_LANES))
+#define XL_KERNEL(...) extern "C" __global__ void XL_BOUNDS(__VA_ARGS__, 1, )
+#else
 #define XL_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+#endif
 
 // All shared memory is dynamic: the launcher says how much.
 extern __shared__ __attribute__((aligned(16))) unsigned char xl_shared_memory[];
