@@ -179,7 +179,8 @@ def eigh(
     lower : bool
         Whether the lower or the upper triangle is read.
     UPLO : {"L", "U"}, optional
-        NumPy's way to say `lower`.
+        NumPy's way to say `lower`. ``UPLO="U"`` wins over ``lower=True``, which is the default.
+        ``UPLO="L"`` with ``lower=False`` raises `ValueError`.
     eigvals_only : bool
         Return the eigenvalues alone.
     overwrite_a, overwrite_b : bool

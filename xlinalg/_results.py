@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class FallbackWarning(UserWarning):
 
 
 class LinAlgError(np.linalg.LinAlgError):
-    """Some matrices are not finite, did not converge, or have a `b` that is not definite.
+    """Some matrices are not finite, could not be solved, or have a `b` that is not definite.
 
     Attributes
     ----------
@@ -37,8 +38,13 @@ class LinAlgError(np.linalg.LinAlgError):
         The batch index of every failed matrix, in order.
     """
 
-    indices: tuple[tuple[int, ...], ...] = ()
-    _failures: Mapping[Status, Sequence[tuple[int, ...]]] = {}
+    _failures: Mapping[Status, Array] = {}
+
+    # On demand, since millions of tuples take seconds to build.
+    @functools.cached_property
+    def indices(self) -> tuple[tuple[int, ...], ...]:
+        rows = (row for indices in self._failures.values() for row in indices.tolist())
+        return tuple(sorted(map(tuple, rows)))
 
 
 _REASONS = {
@@ -51,20 +57,20 @@ _REASONS = {
 _INDICES_SHOWN = 8
 
 
-def failure_error(failures: Mapping[Status, Sequence[tuple[int, ...]]]) -> LinAlgError:
-    """The error for these batch indices of failed matrices, by reason."""
+def failure_error(failures: Mapping[Status, Array]) -> LinAlgError:
+    """The error for failed matrices: by reason, a NumPy array with a batch index in each row."""
     clauses = [_REASONS[status] + _where(indices) for status, indices in failures.items()]
     error = LinAlgError(
         "; ".join(clauses) + '. Pass errors="nan" to get NaN for the failed matrices only.'
     )
-    error.indices = tuple(sorted(index for indices in failures.values() for index in indices))
     error._failures = failures
     return error
 
 
-def _where(indices: Sequence[tuple[int, ...]]) -> str:
-    if not indices[0]:
+def _where(indices: Array) -> str:
+    if not indices.size:
         return ""
-    shown = [str(index[0] if len(index) == 1 else index) for index in indices[:_INDICES_SHOWN]]
+    rows = indices[:_INDICES_SHOWN].tolist()
+    shown = [str(row[0] if len(row) == 1 else tuple(row)) for row in rows]
     more = f" and {len(indices) - len(shown)} more" if len(indices) > len(shown) else ""
     return f" at batch {'index' if len(indices) == 1 else 'indices'} {', '.join(shown)}{more}"

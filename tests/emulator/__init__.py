@@ -40,14 +40,19 @@ class PoisoningNumPy:
 
 
 class EmulatedGpu(Gpu):
-    """Its arrays are NumPy's. `reverse` runs threads and blocks from last to first."""
+    """Its arrays are NumPy's. Right kernels give right answers under all of these options:
 
-    def __init__(self, facts=HOPPER, *, reverse=False):
+    reverse   runs threads and blocks from last to first
+    noise     if not zero, seeds errors in the approximate reciprocals and inverse roots
+    contract  lets the compiler fuse products into sums
+    """
+
+    def __init__(self, facts=HOPPER, *, reverse=False, noise=0, contract=True):
         super().__init__()
         self.label = "emulator"
         self.facts = facts
         self.xp = PoisoningNumPy()
-        self.reverse = reverse
+        self.reverse, self.noise, self.contract = reverse, noise, contract
         self.waits = 0
         """How often the host has waited for the device."""
 
@@ -65,13 +70,13 @@ class EmulatedGpu(Gpu):
         return launch
 
     def _run(self, spec, entry, grid, threads, arguments, shared_bytes, cooperative):
-        caller = getattr(build.module(spec), f"call_{entry}")
+        caller = getattr(build.module(spec, self.contract), f"call_{entry}")
         assert len(arguments) == caller(None), f"{entry} takes {caller(None)} arguments"
         words = (ctypes.c_longlong * len(arguments))(*map(as_word, arguments))
         shape = map(int, (*grid, threads, shared_bytes, spec.lanes))
         single = spec.dtype.char in "fF"
-        fault = build.runtime().emulate(caller, words, *shape, self.reverse, cooperative, single)
-        if fault:
+        manner = (self.reverse, cooperative, single, self.noise)
+        if fault := build.runtime().emulate(caller, words, *shape, *manner):
             raise RuntimeError(f"{entry}: {FAULTS[fault]}")
 
     def address(self, array):

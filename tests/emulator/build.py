@@ -48,7 +48,7 @@ def runtime():
 
 
 @functools.cache
-def module(spec):
+def module(spec, contract=True):
     """The kernels of a ModuleSpec. Each entry point NAME gets a caller, `call_NAME`."""
     runtime()
     source = spec.source()
@@ -57,4 +57,5 @@ def module(spec):
         for name in ENTRY.findall(source)
     )
     prelude = f'#define XL_LANES {spec.lanes}\n#include "cuda.h"\n'
-    return ctypes.PyDLL(shared_library(prelude + source + callers))
+    flags = () if contract else ("-ffp-contract=off",)
+    return ctypes.PyDLL(shared_library(prelude + source + callers, *flags))

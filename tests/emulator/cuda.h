@@ -77,9 +77,27 @@ inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
   R fabs##f(R), sqrt##f(R), fma##f(R, R, R), copysign##f(R, R), fmax##f(R, R), fmin##f(R, R),    \
       ldexp##f(R, int), floor##f(R), hypot##f(R, R), log2##f(R), exp2##f(R);
 extern "C" { EMULATED_MATH(float, f) EMULATED_MATH(double, ) }
+
+// -1, 0 or 1 as a fixed function of x and the launch's seed, or `usual` without a seed.
+extern unsigned emulated_noise_seed;
+inline int noise(double x, int usual) {
+  if (!emulated_noise_seed) return usual;
+  const unsigned long long bits = same_bits<unsigned long long>(x) + emulated_noise_seed;
+  return int(((bits ^ bits >> 32) * 0x9e3779b97f4a7c15 >> 40) % 3) - 1;
+}
 // Spoilt like the hardware's first guess, so that a missing refinement shows.
-inline float rsqrtf(float x) { return (1 + 0x1p-22f) / sqrtf(x); }
-inline double rsqrt(double x) { return (1 + 0x1p-21) / sqrt(x); }
+inline float rsqrtf(float x) { return (1 + noise(x, 1) * 0x1p-22f) / sqrtf(x); }
+inline double rsqrt(double x) { return (1 + noise(x, 1) * 0x1p-21) / sqrt(x); }
+inline float __frcp_rn(float x) { return (1 + noise(x, 0) * 0x1p-23) / x; }
+inline double __drcp_rn(double x) { return (1 + noise(x, 0) * 0x1p-21) / x; }
+
+template <class R>
+inline R sum_of_rounded(R a, R b) {
+  asm("" : "+g"(a), "+g"(b));
+  return a + b;
+}
+inline float __fadd_rn(float a, float b) { return sum_of_rounded(a, b); }
+inline double __dadd_rn(double a, double b) { return sum_of_rounded(a, b); }
 
 // Calls a kernel with arguments that arrive as an array of 64-bit integers.
 template <class... Parameters>

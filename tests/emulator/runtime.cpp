@@ -12,6 +12,7 @@
 
 Index3 threadIdx, blockIdx, blockDim, gridDim;
 unsigned char* emulated_shared_memory;
+unsigned emulated_noise_seed;
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -208,7 +209,8 @@ void __nanosleep(unsigned) {
 
 extern "C" int emulate(int (*kernel)(const long long*), const long long* arguments, int blocks_x,
                        int blocks_y, int blocks_z, int threads, int shared_bytes, int lanes,
-                       int reversed, int cooperative, int flush_subnormals) {
+                       int reversed, int cooperative, int flush_subnormals, int noise_seed) {
+  emulated_noise_seed = noise_seed;
   const SubnormalMode mode(flush_subnormals);
   Launch state{kernel, arguments, unsigned(lanes), bool(reversed)};
   launch = &state;

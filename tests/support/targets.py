@@ -29,8 +29,8 @@ class Host:
 class Emulator(Host):
     """Has its own array type, for which the public functions go to the emulated device."""
 
-    def __init__(self, facts=emulator.HOPPER, *, reverse=False):
-        self.device = emulator.EmulatedGpu(facts, reverse=reverse)
+    def __init__(self, facts=emulator.HOPPER, **manner):
+        self.device = emulator.EmulatedGpu(facts, **manner)
         self.array_type = type("EmulatedArray", (np.ndarray,), {})
         adapter = types.SimpleNamespace(
             solve=self._solve,
@@ -65,10 +65,11 @@ def real_gpu():
 
 
 @functools.cache
-def emulated(reverse=False):
+def emulated(reverse=False, **rounding):
     """The emulator, shaped like the GPU that XLINALG_TEST_EMULATE names: "hopper" or "cdna"."""
     name = os.environ.get("XLINALG_TEST_EMULATE", "hopper")
-    return Emulator({"hopper": emulator.HOPPER, "cdna": emulator.CDNA}[name], reverse=reverse)
+    facts = {"hopper": emulator.HOPPER, "cdna": emulator.CDNA}[name]
+    return Emulator(facts, reverse=reverse, **rounding)
 
 
 def kernel_target():

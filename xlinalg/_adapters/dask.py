@@ -127,10 +127,7 @@ def _solve_chunk(problem: Problem, start: Shape, a: Array, b: Array | None = Non
     try:
         return adapter_for(a, b).solve(problem, a, b)
     except LinAlgError as error:
-        failures = {
-            reason: [tuple(map(sum, zip(start, index, strict=True))) for index in indices]
-            for reason, indices in error._failures.items()
-        }
+        failures = {reason: indices + start for reason, indices in error._failures.items()}
         raise failure_error(failures) from None
 
 

@@ -138,14 +138,18 @@ def _solve_by_ql(device: Gpu, task: Task, stack: Stack) -> None:
     reduce, iterate, transform = _stages(device, dtype, n, problem.right)
     scratch = device.xp.empty(batch * _scratch_bytes(task), "uint8")
     tridiagonals = device.address(scratch)
-    reflectors = tridiagonals + batch * 2 * n * values.itemsize if problem.right else None
+    reflectors = tridiagonals + batch * _tridiagonal_bytes(task) if problem.right else None
     reduce.launch(batch, a, batch, n, int(problem.lower), tridiagonals, reflectors, status)
     iterate.launch(batch, tridiagonals, batch, n, task.first, task.count, values, vectors, status)
     if problem.right:
         transform.launch(batch, reflectors, batch, n, task.count, vectors)
 
 
+def _tridiagonal_bytes(task: Task) -> int:
+    return (2 * task.n + 2) * task.real_dtype.itemsize
+
+
 def _scratch_bytes(task: Task) -> int:
     """A matrix's tridiagonal and, for vectors, its reflectors."""
     reflectors = task.problem.right * task.n * (task.n - 1) // 2 * task.dtype.itemsize
-    return 2 * task.n * task.real_dtype.itemsize + reflectors
+    return _tridiagonal_bytes(task) + reflectors

@@ -29,11 +29,11 @@ def failure(layout: Layout, status: Array) -> LinAlgError:
     """The error for the statuses of the whole stack, on the host."""
     status = status.reshape(layout.batch_shape)
     failures = {
-        reason: [tuple(index) for index in np.argwhere(status == reason).tolist()]
+        reason: np.argwhere(status == reason)
         for reason in Status
         if layout.task.problem.raising_statuses >> reason & 1
     }
-    return failure_error({reason: indices for reason, indices in failures.items() if indices})
+    return failure_error({reason: indices for reason, indices in failures.items() if len(indices)})
 
 
 def out_of_memory(device: Gpu, what: str, needed: int, advice: str = "") -> MemoryError:

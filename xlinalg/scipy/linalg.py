@@ -1,35 +1,45 @@
 """A strict drop-in for `scipy.linalg`.
 
 `eig`, `eigvals`, `eigh` and `eigvalsh` run xlinalg's solvers, on any array that xlinalg accepts,
-with the installed SciPy's signatures, return types and exceptions. Every other name is SciPy's own.
+with the installed SciPy's signatures, return types and exceptions. Every other name, and every
+submodule, is SciPy's own.
 
 The four take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
 """
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import scipy.linalg
+import scipy.linalg as _scipys
+import scipy.linalg.interpolative  # noqa: F401 (the one submodule that SciPy leaves unloaded)
 
 from xlinalg import _api
 from xlinalg._problem import Array
 from xlinalg.scipy import _conventions
 from xlinalg.scipy._conventions import SINCE_1_18
 
-__all__ = list(scipy.linalg.__all__)
+__all__ = list(_scipys.__all__)
+
+# Import statements look for a submodule here, and never ask `__getattr__`.
+sys.modules.update(
+    (f"xlinalg.{name}", module)
+    for name, module in sys.modules.copy().items()
+    if name.startswith("scipy.linalg.")
+)
 
 
 def __getattr__(name: str) -> Any:
     # SciPy's __path__ would make this a package, and load second copies of SciPy's modules in it.
     if name.startswith("__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(scipy.linalg, name)
+    return getattr(_scipys, name)
 
 
 def __dir__() -> list[str]:
-    return [name for name in dir(scipy.linalg) if not name.startswith("_")]
+    return [name for name in dir(_scipys) if not name.startswith("_")]
 
 
 def eig(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xlinalg._gpu.device import blocks_for, round_up
 from xlinalg._gpu.large_hermitian.reduced import Reduced
 from xlinalg._gpu.large_hermitian.schedule import (
+    MATRICES,
     NULL,
     STATUS,
     VALUES,
@@ -17,6 +18,7 @@ from xlinalg._gpu.large_hermitian.schedule import (
 )
 from xlinalg._gpu.product import product_shape
 
+_AUDIT_THREADS = 128
 _BISECTION_THREADS = 128
 _PIECE_ORDER = 64
 _LARGE_PIECE_ORDERS = {4: 96, 8: 80}  # by the size of a real
@@ -43,6 +45,7 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
     values = 3 if is_full and team == 1 and task.real_dtype.itemsize == 8 else 1
     module = Module("bisect", task.real_dtype, {"THREADS": threads, "TEAM": team, "VALUES": values})
     rows = schedule.reserve(batch * (1 + n) * 2 * task.real_dtype.itemsize)
+    scaled = schedule.reserve(batch * task.count * task.real_dtype.itemsize)
     schedule.launch(
         module,
         blocks_for(32 * batch, threads),
@@ -54,7 +57,20 @@ def bisect(schedule: Schedule, reduced: Reduced) -> None:
         module,
         blocks_for(batch * blocks_for(task.count, values) * team, threads),
         threads,
-        *(rows, n, batch, reduced.exponents, VALUES, task.first, task.count),
+        *(rows, n, batch, reduced.exponents, scaled, VALUES, task.first, task.count),
+    )
+    _audit(schedule, reduced, scaled, task.count)
+
+
+def _audit(schedule: Schedule, reduced: Reduced, spectra: Address, count: int) -> None:
+    """Check `count` eigenvalues of each tridiagonal matrix against the invariants."""
+    task = schedule.task
+    schedule.launch(
+        Module("audit_hermitian", task.dtype, {"THREADS": _AUDIT_THREADS}),
+        blocks_for(32 * task.batch, _AUDIT_THREADS),
+        _AUDIT_THREADS,
+        *(MATRICES, task.n, task.batch, reduced.d, reduced.e, reduced.exponents),
+        *(spectra, count, STATUS),
     )
 
 
@@ -94,7 +110,9 @@ def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
     results = _Vectors(VECTORS, task.count, task.dtype.itemsize // real)
     depth = (blocks_for(n, _piece_order(schedule)) - 1).bit_length()
     if depth == 0:
-        _solve_pieces(schedule, reduced, 0, VALUES, results, NULL, 0)
+        spectra = schedule.reserve(entries * real)
+        _solve_pieces(schedule, reduced, 0, spectra, results, NULL, 0)
+        _audit(schedule, reduced, spectra, n)
         return
 
     # The levels below the results take turns between two buffers.
@@ -147,6 +165,7 @@ def divide_and_conquer(schedule: Schedule, reduced: Reduced) -> None:
             *(halves.address, n, level, factors, merged.width, merged.address, merged.parts),
             shared_bytes=shape.shared_bytes(task.real_dtype),
         )
+    _audit(schedule, reduced, memory, n)
 
 
 class _MergeShape(NamedTuple):
@@ -200,7 +219,7 @@ def _solve_pieces(
         Module("solve_pieces", task.real_dtype, defines),
         blocks_for(pieces, group),
         threads(group),
-        *(reduced.d, reduced.e, task.n, level, pieces, group, values),
+        *(reduced.d, reduced.e, task.n, level, pieces, group, values, VALUES),
         *(vectors.address, vectors.parts, task.first, vectors.width, reduced.exponents, STATUS),
         *(words, word_count),
         shared_bytes=_piece_bytes(schedule, size, group),

@@ -95,6 +95,19 @@ XL_INLINE float settled(float x) { return x; }
 XL_INLINE double settled(double x) { return x; }
 #endif
 
+// a + b, which the compiler may not fuse with the product that gave a or b.
+#ifdef XL_HIP
+template <class T>
+XL_INLINE T unfused_sum(T a, T b) {
+#pragma clang fp contract(off)
+  return a + b;
+}
+#else
+XL_INLINE int unfused_sum(int a, int b) { return a + b; }
+XL_INLINE float unfused_sum(float a, float b) { return __fadd_rn(a, b); }
+XL_INLINE double unfused_sum(double a, double b) { return __dadd_rn(a, b); }
+#endif
+
 // 1/sqrt(x) and 1/x to about 20 bits, for normal x. scalar.cuh refines them to full precision.
 #ifdef __CUDA_ARCH__
 XL_INLINE float rough_inverse_sqrt(float x) {
@@ -120,6 +133,6 @@ XL_INLINE double rough_reciprocal(double x) {
 #else
 XL_INLINE float rough_inverse_sqrt(float x) { return rsqrtf(x); }
 XL_INLINE double rough_inverse_sqrt(double x) { return rsqrt(x); }
-XL_INLINE float rough_reciprocal(float x) { return 1.0f / x; }
-XL_INLINE double rough_reciprocal(double x) { return 1.0 / x; }
+XL_INLINE float rough_reciprocal(float x) { return __frcp_rn(x); }
+XL_INLINE double rough_reciprocal(double x) { return __drcp_rn(x); }
 #endif

@@ -75,6 +75,17 @@ XL_INLINE R power_of_two(int exponent) {
 }
 template <class R>
 XL_INLINE R not_a_number() { return R(__int_as_float(0x7fc00000)); }
+template <class R>
+XL_INLINE R infinity() { return R(__int_as_float(0x7f800000)); }
+
+// x, or infinity for NaN. Places found by counting smaller values are all different only then.
+template <class R>
+XL_INLINE R sortable(R x) { return x == x ? x : infinity<R>(); }
+
+// As `larger`, but the same in either order when one is NaN.
+XL_INLINE int symmetric_max(int a, int b) { return larger(a, b); }
+XL_INLINE float symmetric_max(float a, float b) { return fmaxf(a, b); }
+XL_INLINE double symmetric_max(double a, double b) { return fmax(a, b); }
 
 // The real overloads. abs1 is |re| + |im|, abs2 is |z|^2, and max_part is the larger of |re|, |im|.
 #define XL_REAL_FUNCTIONS(R, suffix)                                               \
@@ -158,6 +169,9 @@ XL_ON_COMPLEX R real(Complex<R> z) { return z.re; }
 XL_ON_COMPLEX R imag(Complex<R> z) { return z.im; }
 XL_ON_COMPLEX Complex<R> conj(Complex<R> z) { return {z.re, -z.im}; }
 XL_ON_COMPLEX Complex<R> settled(Complex<R> z) { return {settled(z.re), settled(z.im)}; }
+XL_ON_COMPLEX Complex<R> unfused_sum(Complex<R> a, Complex<R> b) {
+  return {unfused_sum(a.re, b.re), unfused_sum(a.im, b.im)};
+}
 XL_ON_COMPLEX R abs1(Complex<R> z) { return abs1(z.re) + abs1(z.im); }
 XL_ON_COMPLEX R abs2(Complex<R> z) { return multiply_add(z.re, z.re, z.im * z.im); }
 XL_ON_COMPLEX R max_part(Complex<R> z) { return larger(abs1(z.re), abs1(z.im)); }

@@ -1,7 +1,8 @@
 // Teams: the threads that work on one matrix together. Blocks are one-dimensional.
 //
 // A team offers `rank`, `size`, `sync`, `sum`, `max`, `any`, `first_voter` and `broadcast`. Every
-// member must make each call, and all get the same bits back. Only `sync` orders memory accesses.
+// member must make each call, and all get the same bits back, even from NaN. So all may branch on
+// a result. Only `sync` orders memory accesses.
 #pragma once
 #include "core/scalar.cuh"
 
@@ -16,18 +17,19 @@ struct Lanes {
   XL_INLINE void sync() const {
     if constexpr (Width > 1) sync_lanes(callers());
   }
+  // Unfused, or each lane would add its own exact product to its neighbour's rounded one.
   template <class T>
   XL_INLINE T sum(T value) const {
 #pragma unroll
     for (int distance = Width / 2; distance > 0; distance /= 2)
-      value = value + shuffle_xor(callers(), value, distance, Width);
+      value = unfused_sum(value, shuffle_xor(callers(), value, distance, Width));
     return value;
   }
   template <class T>
   XL_INLINE T max(T value) const {
 #pragma unroll
     for (int distance = Width / 2; distance > 0; distance /= 2)
-      value = larger(value, shuffle_xor(callers(), value, distance, Width));
+      value = symmetric_max(value, shuffle_xor(callers(), value, distance, Width));
     return value;
   }
   XL_INLINE bool any(bool vote) const {

@@ -1,8 +1,9 @@
 // Eigenvalues of real symmetric tridiagonal matrices by Sturm counts (xSTEBZ).
 //
 // In:  d and e of matrices that were scaled by 2^exponent.
-// Out: `count` eigenvalues of each from index `first`, unscaled. They ascend whatever rounding does
-//      to the counts, as all searches of a matrix cut the same intervals at the same points.
+// Out: `count` eigenvalues of each from index `first`, both `scaled` and unscaled. They ascend
+//      whatever rounding does to the counts, as all searches of a matrix cut the same intervals at
+//      the same points.
 // Who: in `bound_spectra` a warp per matrix. In `bisect` a team of TEAM lanes per VALUES
 //      eigenvalues, which share the loads. Each lane counts at one point, so that a round narrows
 //      an interval by TEAM + 1.
@@ -84,7 +85,7 @@ struct Sturm<double> {
 
 XL_KERNEL(THREADS)
 bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exponents,
-       Real* values, int first, int count) {
+       Real* scaled, Real* values, int first, int count) {
   const Lanes<TEAM, true> team;
   const int teams = ceil_div(count, VALUES);
   const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
@@ -125,7 +126,8 @@ bisect(const SturmRow* __restrict__ rows, int n, long long batch, const int* exp
 #pragma unroll
   for (int v = 0; v < VALUES; ++v) {
     const Real value = multiply_add(lows[v] + width / 2, rows[0].coupling, rows[0].diagonal);
-    if (team.rank == 0 && place + v < count)
-      values[matrix * count + place + v] = unscaled(value, exponents[matrix]);
+    if (team.rank != 0 || place + v >= count) continue;
+    scaled[matrix * count + place + v] = value;
+    values[matrix * count + place + v] = unscaled(value, exponents[matrix]);
   }
 }

@@ -3,8 +3,7 @@
 //
 // Gives eigenvalues first..first + count - 1, and with VECTORS their vectors.
 // Shared memory: with m the even order at or above n, 2 + VECTORS matrices of m (m + 1) scalars.
-#include "core/status.cuh"
-#include "core/team.cuh"
+#include "core/invariants.cuh"
 #include "hermitian/ordering.cuh"
 #include "hermitian/parallel_jacobi.cuh"
 #include "hermitian/triangle.cuh"
@@ -32,20 +31,29 @@ XL_KERNEL(THREADS) few_hermitian(const Scalar* __restrict__ input, int n, int lo
     return;
   }
   const int exponent = scaling_exponent(block.max(peak));
+  PowerSums<Real> given;
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
     const int i = (k * THREADS + block.rank) / order, j = (k * THREADS + block.rank) % order;
-    if (i < order) a(i, j) = entries[k] * power_of_two<Real>(exponent);
+    entries[k] *= power_of_two<Real>(exponent);
+    given = {given.first + (i == j ? real(entries[k]) : 0), given.second + abs2(entries[k])};
+    if (i < order) a(i, j) = entries[k];
     if (i < order && VECTORS) v(i, j) = Scalar(i == j);
   }
+  given = given.summed(block);
   block.sync();
 
   // An odd order's extra row and column hold zeros, which no rotation touches.
   const bool converged = parallel_jacobi<VECTORS>(a, spare, v, pairs);
-  if (block.rank == 0) status[matrix] = converged ? kSolved : kNotConverged;
+  const Matrix<Real> diagonal{reinterpret_cast<Real*>(a.data), 0, (order + 2) * (1 + XL_COMPLEX)};
+  if (block.rank < kLanes) {
+    PowerSums<Real> spectrum;
+    spectrum.add(block.rank < n ? diagonal(0, block.rank) : 0);
+    const Status outcome = hermitian_status(converged, n, given, spectrum.summed(Warp()));
+    if (block.rank == 0) status[matrix] = outcome;
+  }
 
   const int j = block.rank % n, first_row = block.rank / n;
-  const Matrix<Real> diagonal{reinterpret_cast<Real*>(a.data), 0, (order + 2) * (1 + XL_COMPLEX)};
   const int place = ascending_place(diagonal, n, j) - first;
   if (place < 0 || place >= count || first_row >= THREADS / n) return;
   if (first_row == 0) values[matrix * count + place] = diagonal(0, j) * power_of_two<Real>(-exponent);

@@ -34,6 +34,8 @@ merge_values(Real* memory, long long entries, ColumnRecord* columns, int n, int 
   const Real* const lower_row = vectors + (first + upper_size) * stride;
   FOR_EACH_TEAM(i, size) merge.sort(i, upper_size, lower_row - stride, lower_row);
   crew.sync();
+  FOR_EACH_TEAM(i, size) merge.link(i);
+  crew.sync();
   FOR_EACH_TEAM(i, size) merge.deflate(i);
   crew.sync();
   int poles = 0;

@@ -1,10 +1,10 @@
 // The Hermitian eigenproblem of order n <= CAPACITY <= 32, in three kernels, since each stage wants
 // the threads arranged in its own way.
 //
-// Between them, a matrix's `tridiagonals` are 2n reals: the diagonal, the n - 1 entries below it, and
-// the exponent that the matrix was scaled by. Its `reflectors` are n (n - 1) / 2 scalars. The
-// tridiagonal's eigenvectors wait in `vectors`, as rows of reals.
-#include "core/status.cuh"
+// Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal, the n - 1 entries below it,
+// the exponent that the matrix was scaled by, and its PowerSums. Its `reflectors` are n (n - 1) / 2
+// scalars. The tridiagonal's eigenvectors wait in `vectors`, as rows of reals.
+#include "core/invariants.cuh"
 #include "hermitian/back_transform.cuh"
 #include "hermitian/ordering.cuh"
 #include "hermitian/triangle.cuh"
@@ -55,9 +55,18 @@ XL_KERNEL(THREADS) reduce(const Scalar* __restrict__ a, long long batch, int n, 
   });
   finite = !team.any(!finite);
   const int exponent = scaling_exponent(team.max(peak));
-  for_each_entry([&](int r, int, int j) {
-    rows[r][j] = finite ? rows[r][j] * power_of_two<Real>(exponent) : Scalar(0);
+  PowerSums<Real> given;
+  for_each_entry([&](int r, int i, int j) {
+    const Scalar entry = rows[r][j] = finite ? rows[r][j] * power_of_two<Real>(exponent) : Scalar(0);
+    given.second = multiply_add(real(entry), real(entry), given.second);
+    if (XL_COMPLEX) given.second = multiply_add(imag(entry), imag(entry), given.second);
+    if (j == 0 && i < n)
+      given.first += real(own.scratch[i * kPaddedRow + i]) * power_of_two<Real>(exponent);
   });
+  given = given.summed(team);
+  tridiagonals += own.matrix * (2 * n + 2);
+  if (team.rank == 0 && !own.spare) tridiagonals[2 * n] = given.first, tridiagonals[2 * n + 1] = given.second;
+  team.sync();
 
   reflectors = reflectors && !own.spare ? reflectors + own.matrix * (n * (n - 1) / 2) : nullptr;
   TridiagonalRow<Real> results[REDUCE_ROWS] = {};
@@ -68,8 +77,8 @@ XL_KERNEL(THREADS) reduce(const Scalar* __restrict__ a, long long batch, int n, 
   for (int r = 0; r < REDUCE_ROWS; ++r) {
     const int i = team.rank + r * kWidth;
     if (i >= n) return;
-    tridiagonals[own.matrix * 2 * n + i] = results[r].diagonal;
-    tridiagonals[own.matrix * 2 * n + n + i] = i < n - 1 ? results[r].below : Real(exponent);
+    tridiagonals[i] = results[r].diagonal;
+    tridiagonals[n + i] = i < n - 1 ? results[r].below : Real(exponent);
   }
 }
 
@@ -85,7 +94,7 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
   // Spare threads repeat a matrix, to reach the barrier, and write nothing.
   const bool spare = assigned >= batch || threadIdx.x >= kMatrices * kSharers;
   const long long matrix = smaller(assigned, batch - 1);
-  tridiagonals += matrix * 2 * n;
+  tridiagonals += matrix * (2 * n + 2);
   const Tridiagonal<Real> t{{shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
   // Upside down: the reduction leaves the weakest couplings last, and QL converges at the top.
 #pragma unroll 8
@@ -100,7 +109,13 @@ XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int
 #pragma unroll
     for (int r = 0; r < Rows; ++r) rotation.apply(z[r][i + 1], z[r][i]);
   });
-  if (!converged && !spare) status[matrix] = kNotConverged;
+  if (first_row == 0 && !spare) {
+    PowerSums<Real> spectrum;
+#pragma unroll 4
+    for (int j = 0; j < n; ++j) spectrum.add(t.d(j));
+    const Status outcome = hermitian_status(converged, n, {tridiagonals[2 * n], tridiagonals[2 * n + 1]}, spectrum);
+    if (outcome != kSolved && status[matrix] == kSolved) status[matrix] = outcome;
+  }
 
   // Each sharer finds some of the places, and leaves them where its e was.
   for (int j = first_row; j < n; j += kSharers) {

@@ -2,7 +2,8 @@
 //
 // In:  d and e of tridiagonal matrices, to be cut into 2^level pieces of order at most 2 * HALF.
 // Out: each piece's eigenvalues, in no order, in `values`, and its vectors (merge.cuh). At level 0
-//      they are the wanted ones, ascending and unscaled. Also clears `words` for the levels above.
+//      those are the vectors of the `wanted` values, which are ascending and unscaled. Also clears
+//      `words` for the levels above.
 // Who: a team of TEAM lanes per eigenvalue; a block takes `group` pieces.
 // Scratch: MergeArrays, and two sets of vectors that the levels use in turn.
 #include "core/pack.cuh"
@@ -42,7 +43,7 @@ XL_INLINE bool solve_leaf(const Real* d, const Real* e, int n, int first, int en
   const bool converged = leaf.diagonalize<true>();
 #pragma unroll
   for (int r = 0; r < kLeaf; ++r) {
-    if (r == i) value = leaf.diagonal[r];
+    if (r == i) value = sortable(leaf.diagonal[r]);
 #pragma unroll
     for (int j = 0; j < kLeaf; ++j)
       if (r == i) row[j] = leaf.vectors[r][j];
@@ -89,7 +90,7 @@ XL_INLINE void multiply_half(Vectors half, int size, const RowRecord* rows,
 
 XL_KERNEL(THREADS, BLOCKS)
 solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, int group,
-             Real* values, Real* vectors, int parts, int first_wanted, int count,
+             Real* values, Real* wanted, Real* vectors, int parts, int first_wanted, int count,
              const int* exponents, Status* status, unsigned* words, int word_count) {
   clear_words(words, word_count);
   const int largest = piece_size(n, level), slot = threadIdx.x / TEAM / largest;
@@ -138,6 +139,8 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
     const Real* const lower_row = halves.row(start + upper_size);
     if (active) merge.sort(j, upper_size, lower_row - halves.stride, lower_row);
     __syncthreads();
+    if (active) merge.link(j);
+    __syncthreads();
     if (active) merge.deflate(j);
     __syncthreads();
     const int poles = active ? merge.gather(j) : 0;
@@ -152,10 +155,10 @@ solve_pieces(const Real* d, const Real* e, int n, int level, long long pieces, i
 
     RealOrComplexRows merged{vectors_at(depth).row(start) + j, stride_at(depth), 1};
     if (depth == 0) {
+      values[matrix * n + piece_first + j] = merge.values[j];
       const int place = level == 0 ? merge.rank_of(j) - first_wanted : j;
       if (place < 0 || place >= count) return;
-      if (level == 0) values[matrix * count + place] = unscaled(merge.values[j], exponents[matrix]);
-      else values[matrix * n + piece_first + j] = merge.values[j];
+      if (level == 0) wanted[matrix * count + place] = unscaled(merge.values[j], exponents[matrix]);
       merged = RealOrComplexRows{vectors, count, parts}.from(matrix * n + piece_first, place);
     }
 #pragma unroll 1

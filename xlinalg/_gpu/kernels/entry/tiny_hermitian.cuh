@@ -3,7 +3,7 @@
 // Gives eigenvalues first..first + COUNT - 1, and with VECTORS their vectors. Memory traffic is the
 // cost, so it passes through shared memory in whole lines. Shared memory: for each thread,
 // (N * N) | 1 scalars and COUNT | 1 reals.
-#include "core/status.cuh"
+#include "core/invariants.cuh"
 #include "hermitian/jacobi.cuh"
 #include "hermitian/triangle.cuh"
 
@@ -45,17 +45,20 @@ XL_INLINE Status solve(Matrix<const Scalar> a, bool lower, int first, Real* valu
   }
   if (!finite) return kNotFinite;
   const int exponent = scaling_exponent(peak);
+  PowerSums<Real> given, spectrum;
 #pragma unroll
   for (int k = 0; k < N * N; ++k) {
     const int i = k / N, j = k % N;
     if (i <= j) jacobi.above[i][j] *= power_of_two<Real>(exponent);
-    if (i == j) jacobi.diagonal[i] = real(jacobi.above[i][i]);
+    if (i == j) given.add(jacobi.diagonal[i] = real(jacobi.above[i][i]));
+    if (i < j) given.add_pair(jacobi.above[i][j]);
   }
   const bool converged = jacobi.diagonalize<VECTORS>();
 
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     const Real value = jacobi.diagonal[j];
+    spectrum.add(value);
     int place = -first;
 #pragma unroll
     for (int i = 0; i < N; ++i)
@@ -65,7 +68,7 @@ XL_INLINE Status solve(Matrix<const Scalar> a, bool lower, int first, Real* valu
 #pragma unroll
     for (int i = 0; i < N * VECTORS; ++i) vectors[i * COUNT + place] = jacobi.vectors[i][j];
   }
-  return converged ? kSolved : kNotConverged;
+  return hermitian_status(converged, N, given, spectrum);
 }
 
 XL_KERNEL(THREADS) tiny_hermitian(const Scalar* a, long long batch, int lower, int first,

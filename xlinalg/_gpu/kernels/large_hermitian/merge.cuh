@@ -4,7 +4,7 @@
 // two halves diagonalised, what remains is diag(d) + rho z z^T, where z is the upper half's last
 // row of vectors and the lower half's first.
 //
-// In:  d, in any order, in `values`.
+// In:  d, in any order and `sortable`, in `values`.
 // Out: the merged eigenvalues in their place, in no order. The eigenvector matrix is not stored: an
 //      entry follows from a record of its row and one of its column, deflating rotations included.
 // Who: a team for each index below `size`, in each of the numbered phases. A phase starts when all
@@ -50,6 +50,9 @@ struct alignas(2 * sizeof(Real)) Fate {
   Real gathered;  // the group's z before this member joined; for the first member, in the end
 };
 
+// How a position stands to the last one before it that is not negligible.
+enum Link { kIsNegligible, kOpensRun, kJoinsRun };
+
 // kMergeReals reals and three integers for each eigenvalue.
 constexpr int kMergeReals = 15;
 struct MergeArrays {
@@ -61,7 +64,7 @@ struct MergeArrays {
   Coupled* refined;  // the poles with the z for which the computed roots are exact
   RowRecord* rows;
   int* leaders;  // the position of the group's first member, or -1 where z is negligible
-  int* groups;   // at a first member's position, the number of its pole
+  int* groups;   // each position's Link; from phase 4 on, at a first member, the number of its pole
   int* order;    // the columns by ascending value
 
   // The arrays of `entries` eigenvalues, a multiple of four, as seen from number `first`.
@@ -108,34 +111,36 @@ struct Merge : MergeArrays {
     rows[i].position = position;
   }
 
-  // 2. A position that cannot join the one before it settles the run of those that can (xLAED2).
-  XL_INLINE void deflate(int position) const {
+  // 2. Decides the position's Link. Two threads that each worked it out could differ at a tie, as
+  // the compiler fuses each copy of `can_join` in its own way.
+  XL_INLINE void link(int position) const {
     if (team.rank != 0) return;
-    // The whole matrix has a norm of at least one. The floor keeps the secular terms in range.
-    const Real norm =
-        larger(larger(abs1(sorted[0].d), abs1(sorted[size - 1].d)), larger(rho, Real(0.125)));
-    const Real tolerance = 2 * Limits<Real>::eps * norm;
-    const auto is_negligible = [&](Coupled a) { return rho * abs1(a.z) <= tolerance; };
-    const auto can_join = [&](Coupled a, Coupled b) {
-      return (b.d - a.d) * abs1(a.z * b.z) <= tolerance * (abs2(a.z) + abs2(b.z));
-    };
-    Coupled open = sorted[position], previous = open;
-    if (is_negligible(open)) {
+    const Real tolerance = deflation_tolerance();
+    // A lone product has nothing to fuse with, so all threads agree on this one.
+    const auto is_negligible = [&](int i) { return rho * abs1(sorted[i].z) <= tolerance; };
+    if (is_negligible(position)) {
+      groups[position] = kIsNegligible;
       leaders[position] = -1;
-      fates[position].value = open.d;
+      fates[position].value = sorted[position].d;
       return;
     }
     int i = position - 1;
-    while (i >= 0 && is_negligible(sorted[i])) --i;
-    if (i >= 0 && can_join(sorted[i], open)) return;
+    while (i >= 0 && is_negligible(i)) --i;
+    const bool joins = i >= 0 && can_join(sorted[i], sorted[position], tolerance);
+    groups[position] = joins ? kJoinsRun : kOpensRun;
+  }
 
+  // 3. A position that opens a run cuts it into groups (xLAED2).
+  XL_INLINE void deflate(int position) const {
+    if (team.rank != 0 || groups[position] != kOpensRun) return;
+    const Real tolerance = deflation_tolerance();
+    Coupled open = sorted[position];
     int leader = leaders[position] = position;
 #pragma unroll 1
-    for (i = position + 1; i < size; ++i) {
+    for (int i = position + 1; i < size && groups[i] != kOpensRun; ++i) {
+      if (groups[i] == kIsNegligible) continue;
       const Coupled next = sorted[i];
-      if (is_negligible(next)) continue;
-      if (!can_join(previous, next)) break;
-      if (can_join(open, next)) {
+      if (can_join(open, next, tolerance)) {
         const Real squares = abs2(open.z) + abs2(next.z), inverse = inverse_sqrt(squares);
         const Real moved = (next.d - open.d) * abs2(next.z * inverse);
         fates[i] = {next.d - moved, open.z};
@@ -145,12 +150,11 @@ struct Merge : MergeArrays {
         open = next, leader = i;
       }
       leaders[i] = leader;
-      previous = next;
     }
     fates[leader] = {open.d, open.z};
   }
 
-  // 3. Lines the groups' poles up, and returns their number.
+  // 4. Lines the groups' poles up, and returns their number.
   XL_INLINE int gather(int position) const {
     int before = 0, count = 0;
     XL_SHARE_OUT_UNROLLED(4, i, team, 0, size) {
@@ -167,7 +171,7 @@ struct Merge : MergeArrays {
     return team.sum(count);
   }
 
-  // 4. For j < count. Returns whether the iteration converged.
+  // 5. For j < count. Returns whether the iteration converged.
   XL_INLINE bool find_root(int j, int count) const {
     Root root;
     const bool converged = solve_secular(team, poles, count, j, rho, root);
@@ -175,7 +179,7 @@ struct Merge : MergeArrays {
     return converged;
   }
 
-  // 5. For i < count: Gu and Eisenstat's z, but for a common factor. It makes the vectors
+  // 6. For i < count: Gu and Eisenstat's z, but for a common factor. It makes the vectors
   // orthogonal.
   XL_INLINE void refine(int i, int count) const {
     const Real pole = poles[i].at;
@@ -190,15 +194,29 @@ struct Merge : MergeArrays {
     if (team.rank == 0) refined[i].z = with_sign_of(quick_square_root(abs1(product)), refined[i].z);
   }
 
-  // 6. Leaves row i's record and value i, and returns column i's record.
+  // 7. Leaves row i's record and value i, and returns column i's record. The value of a vector that
+  // is not finite is infinity.
   XL_INLINE ColumnRecord finish(int i, int count) const {
     Real value;
     const ColumnRecord record = column(i, count, value);
+    if (!is_finite(value + record.scale)) value = infinity<Real>();
     if (team.rank == 0) values[i] = value, rows[i] = row(rows[i].position);
     return record;
   }
 
  private:
+  XL_INLINE Real deflation_tolerance() const {
+    // The whole matrix has a norm of at least one. The floor keeps the secular terms in range.
+    const Real norm =
+        larger(larger(abs1(sorted[0].d), abs1(sorted[size - 1].d)), larger(rho, Real(0.125)));
+    return 2 * Limits<Real>::eps * norm;
+  }
+
+  // Whether the rotation that gathers both z into one leaves a negligible entry.
+  static XL_INLINE bool can_join(Coupled a, Coupled b, Real tolerance) {
+    return (b.d - a.d) * abs1(a.z * b.z) <= tolerance * (abs2(a.z) + abs2(b.z));
+  }
+
   // The column that takes this position, and its eigenvalue. A group's first gets its root.
   XL_INLINE ColumnRecord column(int position, int count, Real& value) const {
     const int leader = leaders[position];

@@ -17,7 +17,7 @@
 
 // An entry's part in the search for the largest: infinite unless it is finite.
 XL_INLINE Real peak_of(Scalar entry) {
-  return is_finite(entry) ? max_part(entry) : Real(__int_as_float(0x7f800000));
+  return is_finite(entry) ? max_part(entry) : infinity<Real>();
 }
 
 class Reduction {
