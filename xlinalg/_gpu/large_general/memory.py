@@ -11,7 +11,7 @@ from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._gpu.large_general.tuning import TILE, Tuning
 from xlinalg._problem import Array, DType, Shape, Task
 
-_RECORD_BYTES = 48
+_RECORD_BYTES = 96
 
 
 class Workspace(NamedTuple):

@@ -91,7 +91,7 @@ class Stages:
         # The Schur form has served both sides, so its memory takes the products.
         for side in self._sides:
             self._on_vectors("multiply_by_basis", (tiles, tiles), *side, work.z)
-            arguments = (*side, work.scaled_values, work.orders)
+            arguments = (*side, work.scaled_values, work.orders, self.stack.status)
             self._on_vectors("normalize_vectors", (tiles,), *arguments, multiplies=False)
 
     def check_residuals(self) -> None:

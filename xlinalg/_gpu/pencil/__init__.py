@@ -10,10 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from xlinalg._gpu.device import Gpu
+from xlinalg._gpu.device import Gpu, blocks_for
 from xlinalg._gpu.pencil.large import LargeReduction
 from xlinalg._gpu.pencil.small import LARGEST_ORDER, SmallReduction
 from xlinalg._problem import Stack, Task
+
+_THREADS = 256
 
 
 def workspace(device: Gpu, task: Task) -> int:
@@ -36,8 +38,12 @@ def solve(
     solve_standard(device, task._replace(problem=standard), reduced)
     if stack.right is not None:
         reduction.restore(stack.right)
-    # A b that failed has made its reduced matrices NaN. Its own status is the higher, or the same.
-    device.xp.maximum(stack.status, verdicts, out=stack.status)
+    device.kernel("pencil_status", "pencil_status", task.dtype, THREADS=_THREADS)(
+        blocks_for(task.batch, _THREADS),
+        _THREADS,
+        *(stack.a, task.batch, task.n, int(task.problem.lower)),
+        *(verdicts, int(len(verdicts) == 1), stack.status),
+    )
 
 
 def _reduction(task: Task) -> type[SmallReduction | LargeReduction]:

@@ -1,6 +1,7 @@
 // The last check on a solver: the sums of the eigenvalues and of their squares are the traces of A
 // and of its square. A backward stable solver keeps both, however ill-conditioned the values are.
 #pragma once
+#include "core/matrix.cuh"
 #include "core/status.cuh"
 #include "core/team.cuh"
 
@@ -36,3 +37,33 @@ XL_INLINE Status hermitian_status(bool converged, int n, PowerSums<R> matrix, Po
   if (!converged) return kNotConverged;
   return (spectrum - matrix).is_rounding(n, matrix.second) ? kSolved : kInconsistent;
 }
+
+// The sums of a general matrix.
+template <class R>
+struct GeneralSums {
+  PowerSums<Complex<R>> powers;
+  R squares;
+
+  // The whole team calls. `a` must be synced.
+  template <class Team, class T>
+  static XL_INLINE GeneralSums of(const Team& team, Matrix<T> a, int n) {
+    PowerSums<T> sums;
+    R squares = 0;
+    XL_SHARE_OUT(j, team, 0, n) {
+      sums.first += a(j, j);
+#pragma unroll 4
+      for (int i = 0; i < n; ++i)
+        sums.second = multiply_add(a(i, j), a(j, i), sums.second), squares += abs2(a(i, j));
+    }
+    sums = sums.summed(team);
+    return {{sums.first, sums.second}, team.sum(squares)};
+  }
+
+  // The whole team calls. `eigenvalues` must be synced.
+  template <class Team>
+  XL_INLINE bool agree_with(const Team& team, const Complex<R>* eigenvalues, int n) const {
+    PowerSums<Complex<R>> spectrum;
+    XL_SHARE_OUT(k, team, 0, n) spectrum.add(eigenvalues[k]);
+    return (spectrum.summed(team) - powers).is_rounding(n, squares);
+  }
+};

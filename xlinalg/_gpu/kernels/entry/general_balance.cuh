@@ -87,5 +87,7 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
     }
     fresh.exponent += rescale(team, h, n);
   }
+  team.sync();
+  fresh.sums = GeneralSums<Real>::of(team, h, n);
   if (team.rank == 0) record = fresh, status[blockIdx.x] = kSolved;
 }

@@ -23,9 +23,15 @@ iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Sca
   if (workers.helpers.rank > 0) {
     workers.help();
   } else if (iterate(stage, workers, eigenvalues)) {
-    XL_SHARE_OUT(k, Team{}, 0, n)
+    const Team team{stage.team_scratch};
+    XL_SHARE_OUT(k, team, 0, n) {
       own(values, n)[k] = unscaled_eigenvalue<Scalar>(eigenvalues[k], -record.exponent);
-    if (threadIdx.x == 0) record.is_solved = 1;
+      // Later launches find the 2 x 2 blocks from either H or the values, so the two must agree.
+      if (k > 0 && (kIsComplex<Scalar> || eigenvalues[k].im >= 0)) workers.matrices.h(k, k - 1) = 0;
+    }
+    const bool is_consistent = record.sums.agree_with(team, eigenvalues, n);
+    if (team.rank == 0) record.is_solved = is_consistent;
+    if (team.rank == 0 && !is_consistent) status[blockIdx.x] = kInconsistent;
   } else if (threadIdx.x == 0) {
     status[blockIdx.x] = kNotConverged;
   }

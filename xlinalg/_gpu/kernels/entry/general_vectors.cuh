@@ -63,7 +63,7 @@ XL_KERNEL(kTile, RESIDENT_BLOCKS) multiply_by_basis(VECTOR_PARAMETERS, const Sca
 
 // Undoes the balancing, and gives each vector unit norm and a real largest entry.
 XL_KERNEL(kTile)
-normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orders) {
+normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orders, Status* status) {
   constexpr int kRowsAtOnce = 8;
   if (!records[blockIdx.x].is_solved) return;
   const int mirrored = blockIdx.y * kTile + threadIdx.x;
@@ -79,6 +79,7 @@ normalize_vectors(VECTOR_PARAMETERS, const Value* scaled_values, const int* orde
 #pragma unroll 8
   for (int i = 0; i < n; ++i) normalizer.add(i, entry(i));
   const Value factor = normalizer.factor();
+  if (!is_finite(factor)) status[blockIdx.x] = kInconsistent;
 
   const Matrix<Value> result{own(vectors, n * n), n};
   for (int first = 0; first < n; first += kRowsAtOnce) {

@@ -5,10 +5,16 @@
 #include "core/scalar.cuh"
 #include "core/status.cuh"
 
-XL_INLINE void fill_row(Real* results, long long matrix, long long length) {
-  if (!results) return;
-  for (long long i = threadIdx.x; i < length; i += THREADS)
-    results[matrix * length + i] = not_a_number<Real>();
+// For the matrices first..end - 1. Short rows are filled side by side, and long ones in turn.
+XL_INLINE void fill_failed(Real* results, long long length, const Status* status, long long first,
+                           long long end) {
+  if (!results || length == 0) return;
+  const int width = int(smaller<long long>(length, THREADS)), rows = THREADS / width;
+  if (int(threadIdx.x) >= rows * width) return;
+  for (long long matrix = first + threadIdx.x / width; matrix < end; matrix += rows)
+    if (status[matrix] != kSolved)
+      for (long long i = threadIdx.x % width; i < length; i += width)
+        results[matrix * length + i] = not_a_number<Real>();
 }
 
 XL_KERNEL(THREADS) settle(const Status* status, long long batch, Real* values,
@@ -25,10 +31,7 @@ XL_KERNEL(THREADS) settle(const Status* status, long long batch, Real* values,
   if (seen & raising_statuses) *flag = 1;
   if (!__syncthreads_or(seen & ~(1 << kSolved))) return;
 
-  for (long long matrix = first; matrix < end; ++matrix) {
-    if (status[matrix] == kSolved) continue;
-    fill_row(values, matrix, values_length);
-    fill_row(left, matrix, vectors_length);
-    fill_row(right, matrix, vectors_length);
-  }
+  fill_failed(values, values_length, status, first, end);
+  fill_failed(left, vectors_length, status, first, end);
+  fill_failed(right, vectors_length, status, first, end);
 }

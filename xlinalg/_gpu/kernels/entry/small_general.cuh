@@ -1,6 +1,6 @@
 // The whole general eigenproblem in shared memory, as in LAPACK's xGEEV. TEAM lanes solve a matrix
 // of order at most TEAM * LINES, and give its LEFT and RIGHT vectors. Shared memory: see `Workspace`.
-#include "core/status.cuh"
+#include "core/invariants.cuh"
 #include "general/eigenvectors.cuh"
 #include "general/hessenberg.cuh"
 #include "general/schur.cuh"
@@ -36,14 +36,15 @@ XL_INLINE bool load(const Team& team, const Scalar* a, int n, Matrix<Scalar> h) 
   return !team.any(!finite);
 }
 
-// Writes the input's eigenvectors as the columns of `vectors`.
+// Writes the input's eigenvectors as the columns of `vectors`. Returns whether they are finite.
 // Left ones are the conjugated right ones of the Schur form mirrored in its antidiagonal.
-XL_INLINE void write_vectors(const Team& team, const Workspace& work, int n, bool left,
+XL_INLINE bool write_vectors(const Team& team, const Workspace& work, int n, bool left,
                              Matrix<Value> vectors) {
   const Matrix<Value> in_order{work.eigenvalues, 0};
   const Matrix<Value> eigenvalues = left ? in_order.with_columns_reversed(n) : in_order;
   const Matrix<Scalar> t = left ? work.h.antitransposed(n) : work.h;
   const Matrix<Scalar> z = left ? work.z.with_columns_reversed(n) : work.z;
+  bool finite = true;
   XL_SHARE_OUT(k, team, 0, n) {
     const Value eigenvalue = work.eigenvalues[k];
     const bool paired = !kIsComplex<Scalar> && eigenvalue.im != 0;
@@ -57,6 +58,7 @@ XL_INLINE void write_vectors(const Team& team, const Workspace& work, int n, boo
 #pragma unroll 1
     for (int i = 0; i < n; ++i) normalizer.add(i, entry(i));
     const Value factor = normalizer.factor();
+    finite &= is_finite(factor);
 #pragma unroll 1
     for (int i = 0; i < n; ++i) {
       Value y = entry(i) * factor;
@@ -66,6 +68,7 @@ XL_INLINE void write_vectors(const Team& team, const Workspace& work, int n, boo
     }
   }
   team.sync();
+  return !team.any(!finite);
 }
 
 // Whether the vectors' residual is under 10 n eps |a|. `exponent` scales the eigenvalues as `a` is.
@@ -119,15 +122,19 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
     const int unevenness = scaling ? equalize_norms(team, work.h, n, span, work.exponents) : 0;
     exponent += rescale(team, work.h, n);
     team.sync();
+    const auto sums = GeneralSums<Real>::of(team, work.h, n);
+    team.sync();
     reduce_to_hessenberg<kWithVectors>(team, work.h, n, span, work.z);
     const bool converged =
         reduce_to_schur<kWithVectors, LINES>(team, work.h, n, span, work.z, work.eigenvalues);
-    outcome = converged ? kSolved : kNotConverged;
+    outcome = !converged ? kNotConverged : sums.agree_with(team, work.eigenvalues, n) ? kSolved : kInconsistent;
     XL_SHARE_OUT(k, team, 0, n)
       values[matrix * n + k] = unscaled_eigenvalue<Scalar>(work.eigenvalues[k], -exponent);
-    if (!kWithVectors || !converged) break;
+    if (!kWithVectors || outcome != kSolved) break;
 
-    for_each_side([&](bool is_left, Matrix<Value> vectors) { write_vectors(team, work, n, is_left, vectors); });
+    for_each_side([&](bool is_left, Matrix<Value> vectors) {
+      if (!write_vectors(team, work, n, is_left, vectors)) outcome = kInconsistent;
+    });
     if (unevenness < 2) break;
     load(team, a, n, work.h);
     exponent = rescale(team, work.h, n) - exponent;

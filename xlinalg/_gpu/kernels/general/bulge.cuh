@@ -77,12 +77,33 @@ XL_INLINE Shifts<RealOf<T>> trailing_shifts(Matrix<T> h, int last) {
   return {values.second, values.second};
 }
 
-// Shifts off to one side of a diagonal entry, which break the cycles that the usual ones fall into.
+// The shift for the `attempt`th try, from zero, to break a cycle that the usual shifts are caught
+// in. A real bulge also takes its conjugate. The block first..last is too large to solve directly.
+//
+// In a cycle the usual shift is equally far from two eigenvalues. LAPACK's remedy, a shift far off
+// to one side, cannot tell them apart if they are close, as those of weakly coupled oscillators are.
+// So two tries in three move the usual shift by only as much as that coupling may split a pair.
 template <class T>
-XL_INLINE Shifts<RealOf<T>> exceptional_shifts(T diagonal, RealOf<T> distance) {
+XL_INLINE Complex<RealOf<T>> exceptional_shift(Matrix<T> h, int first, int last, int attempt) {
   using R = RealOf<T>;
-  const Complex<R> shift = Complex<R>(R(0.75), R(0.66)) * distance + diagonal;
-  return {shift, conj(shift)};
+  const int joint = larger(first + 1, last - 1);
+  const R below = abs1(h(joint, joint - 1));
+  Complex<R> centre = trailing_shifts(h, last).first;
+  R distance = below;
+  if (attempt % 3 == 0) {
+    const int row = larger(first, joint - 2);
+    const R above = abs1(h(row, joint)) + abs1(h(row, last)) + abs1(h(joint - 1, joint)) +
+                    abs1(h(joint - 1, last));
+    distance = R(0.5) * quick_root(below) * quick_root(larger(above, below));
+  } else if (attempt % 3 == 1) {
+    const bool at_top = attempt % 6 == 4;
+    const int k = at_top ? first + 1 : joint;
+    centre = at_top ? h(first, first) : h(last, last);
+    distance = abs1(h(k, k - 1)) + abs1(h(smaller(k + 1, last), smaller(k, last - 1)));
+  }
+  // Four directions and three distances make twelve different tries.
+  const R along = attempt & 1 ? R(0.75) : R(-0.47), across = attempt & 2 ? R(-0.88) : R(0.66);
+  return centre + Complex<R>(along, across) * distance;
 }
 
 // The entries of one row or column that a bulge spans. `z` is unused in a complex bulge, and zero

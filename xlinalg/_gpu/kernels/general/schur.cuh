@@ -157,11 +157,8 @@ XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, 
 
     auto shifts = trailing_shifts(h, block.last);
     if (sweeps % kExceptionalEvery == 0) {
-      const bool at_top = sweeps % (2 * kExceptionalEvery) != 0;
-      const int k = at_top ? block.first : block.last - kLargestBlock;
-      const auto distance = abs1(h(k + 1, k)) + abs1(h(k + kLargestBlock, k + kLargestBlock - 1));
-      const int corner = at_top ? block.first : block.last;
-      shifts = exceptional_shifts(h(corner, corner), distance);
+      shifts.first = exceptional_shift(h, block.first, block.last, sweeps / kExceptionalEvery - 1);
+      shifts.second = conj(shifts.first);
     }
     sweep<kVectors, Lines>(team, h, n, block, shifts, z);
   }

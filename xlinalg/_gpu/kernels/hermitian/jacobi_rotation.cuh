@@ -10,10 +10,13 @@ struct JacobiRotation : Rotation<T> {
 
   // From cos(2 theta), by two inverse square roots and no division.
   XL_INLINE JacobiRotation(R first, R second, T above) {
-    // Far below rounding error, but keeps the squares normal without a branch.
-    constexpr R kLeastGap = R(sizeof(R) == 4 ? 0x1p-55 : 0x1p-490);
+    // Keeps the squares normal without a branch.
+    constexpr R kTinyGap = R(sizeof(R) == 4 ? 0x1p-55 : 0x1p-490);
+    // A gap under rounding error is widened to it. Noise between equal eigenvalues would otherwise
+    // turn them by 45 degrees in every sweep, and the iteration would converge only linearly.
+    const R least_gap = multiply_add(Limits<R>::eps / 8, abs1(first), kTinyGap);
     const R difference = first - second;
-    const R half_gap = multiply_add(R(0.5), abs1(difference), kLeastGap);
+    const R half_gap = multiply_add(R(0.5), abs1(difference), least_gap);
     const R coupling = abs2(above);
     const R half_inverse_radius = R(0.5) * inverse_sqrt(multiply_add(half_gap, half_gap, coupling));
     const R cosine_squared = multiply_add(half_gap, half_inverse_radius, R(0.5));

@@ -102,7 +102,7 @@ class EarlyDeflation {
       if (kIsComplex<Scalar> || nearer.im == 0)
         shifts = ShiftPair::of_values(as_scalar(nearer), as_scalar(nearer));
       if (sweeps % kExceptionalEvery == 0)
-        shifts = ShiftPair::exceptional(t, sweeps % (2 * kExceptionalEvery) ? first + 2 : last);
+        shifts = ShiftPair::exceptional(t, first, last, sweeps / kExceptionalEvery - 1);
     }
     return shifts.first_column(t.from(first, first));
   }

@@ -20,11 +20,11 @@ struct ShiftPair {
     return {first, 0, 0, second};
   }
 
-  // Shifts off to one side of h(k, k), which break the cycles that the usual ones fall into.
-  static XL_INLINE ShiftPair exceptional(Matrix<Scalar> h, int k) {
-    const Real distance = abs1(h(k, k - 1)) + abs1(h(k - 1, k - 2));
-    const Scalar centre = h(k, k) + Real(0.75) * distance;
-    return {centre, distance, Real(-0.4375) * distance, centre};
+  // `exceptional_shift`, with its conjugate for a real matrix, or else twice.
+  static XL_INLINE ShiftPair exceptional(Matrix<Scalar> h, int first, int last, int attempt) {
+    const Value shift = exceptional_shift(h, first, last, attempt);
+    const Real rotation = kIsComplex<Scalar> ? 0 : shift.im;
+    return {as_scalar(shift), rotation, -rotation, as_scalar(shift)};
   }
 
   // A multiple of the first column of (H - first shift) (H - second shift). LAPACK's xLAQR1.

@@ -88,8 +88,10 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
     if (deflated > 0 ? rows <= kDeflationOrder || 4 * bulges <= kBulges : rows < 3) continue;
     if (bulges == 0 || stalls % kExceptionalEvery == kExceptionalEvery - 1) {
       bulges = smaller(kBulges, (rows - 1) / 2);
+      // The first try is LAPACK's: a window's own QR has already told close eigenvalues apart.
+      const int attempt = stalls / kExceptionalEvery + 1, row = last - 2 * team.rank;
       if (team.rank < bulges)
-        stage.shifts[team.rank] = ShiftPair::exceptional(h, last - 2 * team.rank);
+        stage.shifts[team.rank] = ShiftPair::exceptional(h, block.first, row, attempt);
     }
     run_sweep(stage.sweep, workers, block, {stage.shifts, bulges});
     workers.helpers.wait();

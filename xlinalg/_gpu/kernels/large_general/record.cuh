@@ -3,11 +3,12 @@
 // blockIdx.x is always the matrix. Its H (row-major) and Z (column-major) are padded with zeros to
 // the order `padded`, a multiple of four, so that every line starts on a 16-byte boundary.
 #pragma once
+#include "core/invariants.cuh"
 #include "large_general/helpers.cuh"
 
 using Value = Complex<Real>;
 
-struct Record {
+struct alignas(32) Record {
   int is_wanted;  // Whether H is to be reduced. Launches skip the other matrices.
   int is_solved;  // Whether it then reached Schur form.
   int is_harmed;  // Whether balancing has left too large a residual.
@@ -15,8 +16,9 @@ struct Record {
   // The input's norms by columns and by rows, if balancing scaled it unevenly. Otherwise zero.
   double norms[2];
   Roster roster;
+  GeneralSums<Real> sums;  // H's, before it is reduced.
 };
-static_assert(sizeof(Record) == 48, "memory.py must agree");
+static_assert(sizeof(Record) == 96, "memory.py must agree");
 
 // This block's part of a stack with `stride` entries from one matrix to the next. Null stays null.
 template <class T>
