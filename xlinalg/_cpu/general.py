@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
+import cmath
+import functools
+
 import numpy as np
+
+# Bound now, since a program may put xlinalg's functions in their place.
+from numpy.linalg import eig, eigvals
 
 from xlinalg._cpu import lapack
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import column_major, record_convergence, suits_gufunc, working_dtype
-from xlinalg._problem import Array, Stack, Task
+from xlinalg._cpu.pieces import column_major, scale_to_one, solve_again, suits_gufunc, working_dtype
+from xlinalg._problem import Array, Stack, Status, Task
 
 # LAPACK scales up what is much smaller, and in scaling back can round a pair's imaginary parts to
 # zero, after which nothing tells that its vectors are packed.
 _LIFTED_BELOW = 2.0**-30
+_MIXED_ATTEMPTS = 4
 
 
-def solve(task: Task, stack: Stack) -> None:
+def solve(task: Task, stack: Stack, attempt: int = 0) -> None:
     problem, n = task.problem, task.n
     matrices, scales = _lifted(stack.a.astype(working_dtype(task), copy=False))
-    if suits_gufunc(task) and problem.balance and not problem.left:
+    if attempt == 0 and suits_gufunc(task) and problem.balance and not problem.left:
         try:
             if stack.right is None:
-                values = np.linalg.eigvals(matrices)
+                values = eigvals(matrices)
             else:
-                values, stack.right[...] = np.linalg.eig(matrices)
+                values, stack.right[...] = eig(matrices)
         except np.linalg.LinAlgError:
             pass  # NumPy does not say which matrix did not converge.
         else:
             _store_values(task, stack, values * scales, _conjugate_pairs(values))
+            _retry(task, stack, _has_finite_vectors(stack), attempt)
             return
     a = column_major(matrices, matrices.dtype)
     real, integer = a.real.dtype, lapack.integer()
@@ -45,10 +53,10 @@ def solve(task: Task, stack: Stack) -> None:
     for result, rows in ((stack.left, left), (stack.right, right)):
         if result is not None:
             result[...] = _unpacked(rows, pairs).mT
-    record_convergence(solve, task, stack, info == 0)
+    _retry(task, stack, (info == 0) & _has_finite_vectors(stack), attempt)
 
 
-def solve_pencils(task: Task, stack: Stack) -> None:
+def solve_pencils(task: Task, stack: Stack, attempt: int = 0) -> None:
     # Never in a higher precision: that would move the line between a huge and an infinite value.
     a = column_major(stack.a, task.dtype)
     b = np.empty_like(a)
@@ -74,7 +82,57 @@ def solve_pencils(task: Task, stack: Stack) -> None:
     for result, rows in ((stack.left, left), (stack.right, right)):
         if result is not None:
             result[...] = _normalised(_unpacked(rows, pairs)).mT
-    record_convergence(solve_pencils, task, stack, info == 0)
+    _retry(task, stack, (info == 0) & _has_finite_vectors(stack), attempt)
+
+
+def _has_finite_vectors(stack: Stack) -> Array:
+    """LAPACK's back-substitution can overflow, and then its normalising spreads NaN."""
+    finite: Array = np.True_
+    for vectors in (stack.left, stack.right):
+        if vectors is not None and not cmath.isfinite(vectors.sum()):
+            finite = finite & np.isfinite(vectors).all(axis=(1, 2))
+    return finite
+
+
+def _retry(task: Task, stack: Stack, solved: Array, attempt: int) -> None:
+    """What single precision did not solve goes to double, and what that did not is mixed."""
+    if solved.all():
+        return
+    if attempt == _MIXED_ATTEMPTS:
+        stack.status[~solved] = Status.NOT_CONVERGED
+    elif stack.b is not None and task.real_dtype == np.float32:
+        solve_again(solve_pencils, task, stack, solved)
+    elif stack.b is None and working_dtype(task).char in "fF":
+        solve_again(solve, task, stack, solved)
+    else:
+        solve_again(functools.partial(_solve_mixed, attempt + 1), task, stack, solved)
+
+
+def _solve_mixed(attempt: int, task: Task, stack: Stack) -> None:
+    """Solve in a random basis, which has none of the zeros and symmetries that LAPACK fails on."""
+    basis = np.linalg.qr(np.random.default_rng(attempt).standard_normal((task.n, task.n))).Q
+    a = stack.a.astype(task.dtype, order="C")
+    scales = np.ldexp(1.0, scale_to_one(a))
+    values = np.empty(stack.values.shape, task.complex_dtype)
+    mixed = stack._replace(a=basis.T @ a @ basis, values=values)
+    if stack.b is None:
+        solve(task, mixed, attempt)
+    else:
+        solve_pencils(task, mixed._replace(b=basis.T @ stack.b @ basis), attempt)
+    scaled = values[:, 0] if task.problem.homogeneous else values
+    pairs = _conjugate_pairs(scaled)
+    for part in (scaled.real, scaled.imag):
+        part *= scales[:, None]
+    if task.problem.homogeneous:
+        stack.values[...] = values
+    else:
+        _store_values(task, stack, values, pairs)
+    for vectors in (stack.left, stack.right):
+        if vectors is not None:
+            rows = _normalised(vectors.mT @ basis.T)
+            if task.dtype.kind == "f":
+                rows[pairs[0], pairs[1] + 1] = rows[pairs].conj()
+            vectors[...] = rows.mT
 
 
 def _lifted(matrices: Array) -> tuple[Array, Array]:

@@ -2,60 +2,93 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Literal
 
 import numpy as np
 
+# Bound now, since a program may put xlinalg's functions in their place.
+from numpy.linalg import eigh, eigvalsh
+
 from xlinalg._cpu import lapack, subset
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import hermitian_copy, lapack_triangle, record_convergence, suits_gufunc
-from xlinalg._problem import Array, Stack, Task
+from xlinalg._cpu.pieces import hermitian_copy, lapack_triangle, solve_again, suits_gufunc
+from xlinalg._problem import Array, DType, Stack, Status, Task
 
 _Solution = tuple[Array, Array, Array]
 """Values, conjugated vectors as rows, and whether each matrix got all that was asked for."""
+_LARGEST_CLOSED_FORM = 2
+_LEAST_SQUARES = {"f": 2.0**-100, "d": 2.0**-960}
 
 
 def solve(task: Task, stack: Stack) -> None:
-    driver = task.problem.driver
+    problem, driver = task.problem, task.problem.driver
     if suits_gufunc(task) and driver in (None, "evd") and _solve_by_gufunc(task, stack):
         return
-    a = hermitian_copy(task, stack.a)
-    wanted = slice(None)
-    if driver is None and (task.count < task.n or task.problem.interval):
+    a, wanted = hermitian_copy(task, stack.a), slice(None)
+    is_subset = task.count < task.n or problem.interval
+    # For all the values alone, every driver takes the same steps, and none checks them.
+    only_all_values = not problem.right and task.count == task.n
+    outgrows_evd = driver in (None, "evd") and not lapack.can_count(2 * task.n**2)
+    if (driver is None and is_subset) or only_all_values or outgrows_evd:
         values, rows, solved, wanted = subset.solve(task, a)
     elif driver in ("evr", "evx"):
+        # Inside a cluster these return too few pairs, or none.
         values, rows, solved = _by_range_driver(task, a, driver)
     else:
         values, rows, solved = _by_full_driver(task, a, driver or "evd")
+    _store(stack, values, rows, wanted)
+    solve_again(_solve_carefully, task, stack, solved)
+
+
+def _solve_carefully(task: Task, stack: Stack) -> None:
+    values, rows, solved, wanted = subset.solve(task, hermitian_copy(task, stack.a), careful=True)
+    _store(stack, values, rows, wanted)
+    stack.status[~solved] = Status.NOT_CONVERGED
+
+
+def _store(stack: Stack, values: Array, rows: Array, wanted: slice) -> None:
     stack.values[...] = values
     if stack.right is not None:
         if rows.dtype.kind == "c":
             np.conj(rows, out=rows)
         stack.right[:, :, wanted] = rows.mT
-    if driver in ("evr", "evx"):
-        # Inside a cluster these return too few pairs, or none.
-        default = task._replace(problem=task.problem._replace(driver=None))
-        for k in np.flatnonzero(~solved):
-            one = Stack(*(x if x is None else x[k : k + 1] for x in stack))
-            solve(default._replace(batch=1), one)
-    else:
-        record_convergence(solve, task, stack, solved)
 
 
 def _solve_by_gufunc(task: Task, stack: Stack) -> bool:
-    """False if some matrix did not converge: NumPy does not say which."""
+    """False if some matrix did not converge, since NumPy does not say which, or is in doubt."""
     triangle: Literal["L", "U"] = "L" if task.problem.lower else "U"
     wanted = slice(task.first, task.first + task.count)
     try:
         if stack.right is None:
-            values = np.linalg.eigvalsh(stack.a, triangle)
+            values = eigvalsh(stack.a, triangle)
+            if task.n > _LARGEST_CLOSED_FORM and not _is_consistent(task, stack.a, values):
+                return False
         else:
-            values, vectors = np.linalg.eigh(stack.a, triangle)
+            values, vectors = eigh(stack.a, triangle)
             stack.right[...] = vectors[:, :, wanted]
     except np.linalg.LinAlgError:
         return False
     stack.values[...] = values[:, wanted]
     return True
+
+
+def _is_consistent(task: Task, a: Array, values: Array) -> bool:
+    """Squares out of range prove nothing. The other way to the values scales them first."""
+    parts = np.ascontiguousarray(a).reshape(len(a), -1).view(values.dtype)
+    squares = np.vecdot(parts * _weights(task.n, a.dtype, task.problem.lower), parts)
+    in_range = (squares > _LEAST_SQUARES[values.dtype.char]) | (values[:, 0] == values[:, -1])
+    return bool((subset.has_squares(values, squares) & in_range).all())
+
+
+@functools.cache
+def _weights(n: int, dtype: DType, lower: bool) -> Array:
+    """How often each real number of a matrix in memory stands in the Hermitian matrix."""
+    real = np.finfo(dtype).dtype
+    beside = 2 * np.tri(n, k=-1, dtype=real)
+    beside = beside if lower else beside.T
+    parts = (beside + np.eye(n, dtype=real), beside)
+    return np.stack(parts[: dtype.itemsize // real.itemsize], axis=-1).ravel()
 
 
 def _by_full_driver(task: Task, a: Array, driver: str) -> _Solution:

@@ -44,6 +44,11 @@ def integer() -> DType:
     return np.dtype(np.int64 if 0 < version[0] < 100 else np.int32)
 
 
+def can_count(length: int) -> bool:
+    """Whether LAPACK's integers hold a work array's length, with room for what `run` adds."""
+    return length < 2 ** (8 * integer().itemsize - 1) - 2**23
+
+
 def scratch(length: int, dtype: DType) -> Array:
     """An array that all the matrices share."""
     return np.empty((1, max(1, length)), dtype)

@@ -39,6 +39,7 @@ def _solve(method: type[_Reduction], shared: _Reduction | None, task: Task, stac
     reduced = stack._replace(a=reduction.reduce(stack.a), b=None, right=vectors)
     # The reduction can overflow, so its result is screened too.
     solve_finite(hermitian.solve, task._replace(problem=standard, dtype=dtype), reduced)
+    stack.status[stack.status == Status.NOT_FINITE] = Status.OVERFLOWED
     if stack.right is not None:
         reduction.restore(vectors)
         stack.right[...] = vectors

@@ -72,15 +72,21 @@ def solve_finite(solver: PieceSolver, task: Task, stack: Stack) -> None:
         _solve_chosen(solver, task, stack, finite)
 
 
-def record_convergence(solver: PieceSolver, task: Task, stack: Stack, converged: Array) -> None:
-    """Give matrices that failed in single precision another try in double, and fail the rest."""
-    if converged.all():
-        return
-    double = np.promote_types(task.dtype, np.float64)
-    if task.dtype == double:
-        stack.status[~converged] = Status.NOT_CONVERGED
-    else:
-        _solve_chosen(solver, task._replace(dtype=double), stack, ~converged)
+def solve_again(solver: PieceSolver, task: Task, stack: Stack, solved: Array) -> None:
+    """Hand the matrices that are not `solved` to a more careful solver, in double precision."""
+    if not solved.all():
+        double = np.promote_types(task.dtype, np.float64)
+        _solve_chosen(solver, task._replace(dtype=double), stack, ~solved)
+
+
+def scale_to_one(matrices: Array) -> Array:
+    """Bring each largest entry of a contiguous stack near 1, exactly. Returns the exponents."""
+    parts = matrices.view(matrices.real.dtype)
+    exponents = np.frexp(np.maximum(parts.max(axis=(1, 2)), -parts.min(axis=(1, 2))))[1]
+    limit = np.finfo(parts.dtype).maxexp - 2
+    exponents = exponents.clip(-limit, limit)
+    parts *= np.ldexp(parts.dtype.type(1), -exponents)[:, None, None]
+    return exponents
 
 
 def _solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) -> None:

@@ -1,17 +1,19 @@
-"""Some eigenpairs of Hermitian matrices, always exactly those asked for.
+"""Hermitian problems by LAPACK's separate steps, where its drivers cannot be trusted or afforded.
 
-LAPACK's own drivers for this lose pairs, or their orthogonality, inside clusters. Here their method
-is used only where it is much cheaper and its result proves right; divide and conquer does the rest.
+The drivers for subsets lose pairs, or their orthogonality, inside clusters. Here their method is
+used only where it is much cheaper and its result proves right; divide and conquer does the rest.
 Either way only the wanted vectors are transformed back.
 """
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from xlinalg._cpu import lapack
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import lapack_triangle
+from xlinalg._cpu.pieces import lapack_triangle, scale_to_one
 from xlinalg._problem import Array, Task
 
 # Bisection wins for up to about one pair in so many.
@@ -19,17 +21,23 @@ _FEW_PAIRS = 12
 _FEW_VALUES = 24
 
 
-def solve(task: Task, a: Array) -> tuple[Array, Array, Array, slice]:
+def solve(task: Task, a: Array, *, careful: bool = False) -> tuple[Array, Array, Array, slice]:
     """Values, vectors as rows, which matrices converged, and the values that have a vector.
 
-    Overwrites a `hermitian_copy`.
+    Overwrites a `hermitian_copy`. `careful` drops the couplings under rounding error, on which
+    LAPACK's iterations can stall, at the price of a graded matrix's least eigenvalues.
     """
     n, batch, real = task.n, task.batch, a.real.dtype
     triangle = lapack_triangle(task)
-    exponents = _scale(a, task.problem.lower)
+    # Bisection and xSTERF square the entries.
+    np.copyto(a, 0, where=_unread(n, task.problem.lower))
+    exponents = scale_to_one(a)
     diagonal, beside = np.empty((batch, n), real), np.zeros((batch, n), real)
     tau = np.empty((batch, n), a.dtype)
     lapack.run("sytrd", a.dtype, batch, triangle, n, a, n, diagonal, beside, tau, Work(a.dtype))
+    if careful:
+        for entries in (diagonal, beside):
+            entries[np.abs(entries) < np.finfo(real).eps / 4] = 0
 
     all_values, wanted = np.full((batch, task.count), np.inf, real), slice(None)
     if task.problem.interval:
@@ -39,7 +47,8 @@ def solve(task: Task, a: Array) -> tuple[Array, Array, Array, slice]:
     values = all_values[:, wanted]
     rows = np.empty((batch, task.count if task.problem.right else 0, n), a.dtype)
     solved = np.zeros(batch, bool)
-    if task.count * (_FEW_PAIRS if task.problem.right else _FEW_VALUES) <= n:
+    few = task.count * (_FEW_PAIRS if task.problem.right else _FEW_VALUES) <= n
+    if few or (careful and not task.problem.right):
         solved = _bisect(task, diagonal, beside, values, rows)
     if not solved.all():
         rest = ~solved
@@ -76,27 +85,43 @@ def _indices_around(
     return slice(first, max(int(count_up_to(interval[1], margin).max()), first + 1))
 
 
-def _scale(a: Array, lower: bool) -> Array:
-    """Bring each largest entry near 1, since bisection squares them. Returns the exponents."""
-    n, parts = a.shape[-1], a.view(a.real.dtype)
-    np.copyto(a, 0, where=~np.tri(n, dtype=bool) if lower else np.tri(n, k=-1, dtype=bool))
-    exponents = np.frexp(np.maximum(parts.max(axis=(1, 2)), -parts.min(axis=(1, 2))))[1]
-    limit = np.finfo(parts.dtype).maxexp - 2
-    exponents = exponents.clip(-limit, limit)
-    parts *= np.ldexp(parts.dtype.type(1), -exponents)[:, None, None]
-    return exponents
+@functools.lru_cache(maxsize=4)
+def _unread(n: int, lower: bool) -> Array:
+    # A view of 2 n flags, so that the cache holds nothing large.
+    above = np.lib.stride_tricks.sliding_window_view(np.arange(2 * n - 1) >= n, n)[::-1]
+    return above if lower else above.T
 
 
 def _solve_whole(task: Task, diagonal: Array, beside: Array) -> tuple[Array, Array, Array]:
     (batch, n), real = diagonal.shape, diagonal.dtype
     wanted = slice(task.first, task.first + task.count)
     rows = np.empty((batch, n if task.problem.right else 0, n), real)
-    if task.problem.right:
+    if not task.problem.right:
+        diagonal, solved = _all_values(diagonal, beside)
+    elif lapack.can_count(n * n):
         work = Work(real), Work(lapack.integer())
-        info = lapack.run("stedc", real, batch, "I", n, diagonal, beside, rows, n, *work)
+        solved = lapack.run("stedc", real, batch, "I", n, diagonal, beside, rows, n, *work) == 0
     else:
-        info = lapack.run("sterf", real, batch, n, diagonal, beside)
-    return diagonal[:, wanted], rows[:, wanted], info == 0
+        # Slow, but the one accurate method whose workspace is not a matrix.
+        operands = (diagonal, beside, rows, n, scratch(2 * n, real))
+        solved = lapack.run("steqr", real, batch, "I", n, *operands) == 0
+    return diagonal[:, wanted], rows[:, wanted], solved
+
+
+def _all_values(diagonal: Array, beside: Array) -> tuple[Array, Array]:
+    """The values, and which are right. xSTERF goes wrong in silence if a square underflows."""
+    (batch, n), eps = diagonal.shape, np.finfo(diagonal.dtype).eps
+    if diagonal.dtype == np.float32 and np.abs(beside[:, :-1]).min(initial=1) < eps**0.5:
+        diagonal, beside = diagonal.astype(np.float64), beside.astype(np.float64)
+    squares = np.vecdot(diagonal, diagonal) + 2 * np.vecdot(beside, beside)
+    info = lapack.run("sterf", diagonal.dtype, batch, n, diagonal, beside)
+    return diagonal, (info == 0) & has_squares(diagonal, squares)
+
+
+def has_squares(values: Array, squares: Array) -> Array:
+    """Whether the squares of each spectrum add up to those of its matrix, to rounding."""
+    tolerance = (32 + 2 * values.shape[-1]) * np.finfo(values.dtype).eps
+    return np.abs(np.vecdot(values, values) - squares) <= tolerance * squares
 
 
 def _bisect(task: Task, diagonal: Array, beside: Array, values: Array, rows: Array) -> Array:

@@ -8,7 +8,6 @@ import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 
@@ -31,52 +30,53 @@ def _set_limit(library: Any, limit: int) -> None:
 
 
 class _BlasLimit:
-    """The limit is the process's, so the first caller notes the user's and the last restores it."""
+    """Holds BLAS to one thread while any worker runs. The last to leave restores the user's limit.
+
+    Only workers touch the limit. Ctrl-C never interrupts them, and where a limit belongs to a
+    thread, as MKL's does, it ends with them.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._callers = 0
+        self._workers: list[object] = []
+        """For each worker, what stands for its call."""
         self._users_limits: list[int] = []
 
     def share_of(self, cores: int) -> int:
         """How many of the cores one more caller may use."""
         with self._lock:
-            limits = self._users_limits if self._callers else self._current_limits()
-            return max(1, min([cores, *limits]) // (self._callers + 1))
+            limits = self._users_limits if self._workers else self._current_limits()
+            return max(1, min([cores, *limits]) // (len(set(self._workers)) + 1))
 
     @contextlib.contextmanager
-    def restored_afterwards(self) -> Iterator[None]:
+    def imposed(self, call: object) -> Iterator[None]:
         with self._lock:
-            if not self._callers:
+            if not self._workers:
                 self._users_limits = self._current_limits()
-            self._callers += 1
+            self._workers.append(call)
+            for library in _blas_libraries():
+                _set_limit(library, 1)
         try:
             yield
         finally:
             with self._lock:
-                self._restore(only_this_threads=self._callers > 1)
-                self._callers -= 1
-
-    def impose(self) -> None:
-        """Called by every worker, because a BLAS built on OpenMP keeps a limit for each thread."""
-        with self._lock:
-            for library in _blas_libraries():
-                _set_limit(library, 1)
+                if len(self._workers) == 1:
+                    self._restore()
+                self._workers.remove(call)
 
     def reset_in_child(self) -> None:
         """The threads that held the limit, and maybe the lock, do not survive a fork."""
         self._lock = threading.Lock()
-        if self._callers:
+        if self._workers:
             self._restore()
-        self._callers = 0
+        self._workers = []
 
     def _current_limits(self) -> list[int]:
         return [library.num_threads or 1 for library in _blas_libraries()]
 
-    def _restore(self, *, only_this_threads: bool = False) -> None:
+    def _restore(self) -> None:
         for library, limit in zip(_blas_libraries(), self._users_limits, strict=True):
-            if not only_this_threads or getattr(library, "threading_layer", None) == "openmp":
-                _set_limit(library, limit)
+            _set_limit(library, limit)
 
 
 _blas_limit = _BlasLimit()
@@ -102,30 +102,47 @@ def for_each(work: Callable[[int], None], count: int, threads: int) -> None:
         for index in range(count):
             work(index)
         return
-    pending, lock = list(reversed(range(count))), threading.Lock()
-
-    def drop_pending() -> None:
-        with lock:
-            pending.clear()
-
-    def take() -> int | None:
-        with lock:
-            return pending.pop() if pending else None
+    pending, errors = list(reversed(range(count))), []
 
     def drain() -> None:
-        _blas_limit.impose()
         try:
-            while (index := take()) is not None:
+            for index in iter(lambda: _take(pending), None):
                 work(index)
-        finally:
-            drop_pending()
+        except BaseException as error:
+            pending.clear()
+            errors.append(error)
 
-    # No thread outlives the call, so there is no pool for a fork to break.
-    with _blas_limit.restored_afterwards(), ThreadPoolExecutor(threads, "xlinalg") as pool:
+    def drain_with_limit(finished: threading.Event) -> None:
         try:
-            helpers = [pool.submit(drain) for _ in range(threads - 1)]
-            drain()
-            for helper in helpers:
-                helper.result()
+            if pending:
+                with _blas_limit.imposed(drain):
+                    drain()
         finally:
-            drop_pending()
+            finished.set()
+
+    # No thread outlives the call, so there is no pool for a fork or the interpreter's exit to end.
+    started = []
+    try:
+        for _ in range(threads):
+            finished = threading.Event()
+            try:
+                threading.Thread(target=drain_with_limit, args=(finished,), name="xlinalg").start()
+            except RuntimeError:
+                break  # An interpreter that is shutting down starts no more.
+            started.append(finished)
+        # Not `join`: after Ctrl-C, Python before 3.13 takes the thread for finished.
+        for finished in started:
+            finished.wait()
+        drain()
+    finally:
+        pending.clear()
+        for finished in started:
+            finished.wait()
+    if errors:
+        raise errors.pop(0)
+
+
+def _take(pending: list[int]) -> int | None:
+    with contextlib.suppress(IndexError):
+        return pending.pop()
+    return None
