@@ -5,6 +5,7 @@ Being above the adapters, they serve every array library and are differentiated 
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -17,7 +18,8 @@ from xlinalg._problem import Array
 def homogeneous(values: Array) -> Array:
     """The values of a standard problem as (alpha, beta) rows. A failed matrix stays all NaN."""
     xp = array_api_compat.array_namespace(values)
-    return xp.stack([values, xp.where(xp.isnan(values), values, xp.ones_like(values))], axis=-2)
+    with getattr(adapter_for(values), "scratch_for", contextlib.nullcontext)(values):
+        return xp.stack([values, xp.where(xp.isnan(values), values, xp.ones_like(values))], axis=-2)
 
 
 def within(results: tuple[Array, ...], low: float, high: float) -> tuple[Array, ...]:

@@ -50,9 +50,11 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
         settle(device, layout.task, stack)
         if problem.hermitian:
             interval.common_slice(device, values, (0, 1))
+        factor = algebra.Factor(0, n * n, n, 1, 0)
+        pair = algebra.Operands([factor, factor], a.dtype, batch, n)
+        if dtype in "fF":
+            algebra.tiled_product(device, pair, n, n, 0)
         if n <= algebra.LARGEST_ORDER:
-            factor = algebra.Factor(0, n * n, n, 1, 0)
-            pair = algebra.Operands([factor, factor], a.dtype, batch, n)
             algebra.product(device, pair, 0)
             algebra.function_value(device, pair._replace(factors=[factor]), 0, 0)
             algebra.function_gradient(device, pair, *[0] * 6)

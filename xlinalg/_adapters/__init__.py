@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any, Protocol
 
 from xlinalg._problem import Array, Layout, Problem
 from xlinalg._routes import Device
+from xlinalg._support import LEAST_VERSIONS, require_version
 
 
 class Adapter(Protocol):
     """What the module for a library provides. `b` may be of another library, or a list.
 
     It may also have ``common_slice(values, interval)``, a shortcut for subsets by value: see
-    `_gpu.interval`.
+    `_gpu.interval`. And ``scratch_for(array)``, a context in which to make temporary arrays.
     """
 
     def solve(self, problem: Problem, a: Array, b: Array | None) -> tuple[Array, ...]:
@@ -55,4 +57,6 @@ def _import_adapter(kind: type) -> Any:
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     default = "standard" if hasattr(kind, "__array_namespace__") else "eager"
     name = next((_MODULES[package] for package in packages if package in _MODULES), default)
+    if name in LEAST_VERSIONS:
+        require_version(sys.modules[name])
     return importlib.import_module(f"{__name__}.{name}")

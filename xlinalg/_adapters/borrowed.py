@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from xlinalg._gpu.cupy_device import CupyGpu, gpu
+from xlinalg._gpu.cupy_device import CupyGpu, OnStream, gpu
 from xlinalg._problem import Array
 
 DLPACK_CUDA = 2
@@ -39,12 +39,16 @@ class _StreamHandle(NamedTuple):
         return 0, self.address
 
 
-@functools.lru_cache(maxsize=256)
-def stream(device: CupyGpu, address: int) -> Any:
+def stream(device: CupyGpu, address: int) -> OnStream:
     """The stream with this raw handle, as a context in which CuPy queues its work there.
 
     A raw handle of 0 is the default stream on CUDA and ROCm alike, unlike DLPack's numbers.
     """
+    return OnStream(device, _stream_at(device, address))
+
+
+@functools.lru_cache(maxsize=256)
+def _stream_at(device: CupyGpu, address: int) -> Any:
     streams = device.xp.cuda.Stream
     return streams.from_external(_StreamHandle(address)) if address else streams.null
 

@@ -6,6 +6,8 @@ loop is in C; larger ones, and problems that NumPy lacks, through SciPy's LAPACK
 
 from __future__ import annotations
 
+import sys
+
 from xlinalg._cpu import general, hermitian, pencil, threads
 from xlinalg._cpu.pieces import (
     SMALL_ORDER,
@@ -23,6 +25,9 @@ _MICROSECONDS_PER_THREAD = 1000
 _PIECES_PER_THREAD = 16
 # Between pieces the threads queue for the GIL.
 _MICROSECONDS_PER_PIECE = 4000
+# OpenBLAS wakes its threads for these orders and gains next to nothing. They then spin, as torch's
+# do, and each pool's next job waits milliseconds for a core.
+_IDLY_THREADED_ORDERS = range(26, 257)
 
 
 def supports(device: object, task: Task) -> str | None:
@@ -39,15 +44,25 @@ def workspace(device: object, task: Task) -> int:
 
 
 def solve(device: object, task: Task, stack: Stack) -> None:
+    count = 1 if task.batch == 1 else _thread_count(task)
+    if count == 1 and task.n in _IDLY_THREADED_ORDERS and "torch" in sys.modules:
+        threads.without_blas_threads(lambda: _solve_on_threads(task, stack, 1))
+    else:
+        _solve_on_threads(task, stack, count)
+
+
+def _thread_count(task: Task) -> int:
+    wanted = min(task.batch, int(microseconds(task) / _MICROSECONDS_PER_THREAD))
+    cores = threads.available() if wanted > 1 else 1
+    count = min(wanted, cores)
+    return 1 if count <= max(1, _blas_speedup(task, cores)) else count
+
+
+def _solve_on_threads(task: Task, stack: Stack, count: int) -> None:
     solver = _solver(task, stack)
     if task.batch == 1:
         solve_finite(solver, task, stack)
         return
-    wanted = min(task.batch, int(microseconds(task) / _MICROSECONDS_PER_THREAD))
-    cores = threads.available() if wanted > 1 else 1
-    count = min(wanted, cores)
-    if count <= _blas_speedup(task, cores):
-        count = 1
     pieces = _piece_count(task, count)
 
     def solve_piece(index: int) -> None:

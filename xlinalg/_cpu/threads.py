@@ -7,7 +7,7 @@ import functools
 import importlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 
@@ -29,54 +29,67 @@ def _set_limit(library: Any, limit: int) -> None:
     release(force=False)
 
 
-class _BlasLimit:
-    """Holds BLAS to one thread while any worker runs. The last to leave restores the user's limit.
+def _is_shared(library: Any) -> bool:
+    """Whether the library has one limit for all threads."""
+    return library.internal_api != "mkl" and getattr(library, "threading_layer", None) != "openmp"
 
-    Only workers touch the limit. Ctrl-C never interrupts them, and where a limit belongs to a
-    thread, as MKL's does, it ends with them.
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any thread asks. The last to leave restores the user's limit.
+
+    Where a limit belongs to a thread, as MKL's does, only workers set it, and it ends with them.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._workers: list[object] = []
-        """For each worker, what stands for its call."""
+        self._holders: dict[object, object] = {}
+        """For each hold on the limit, what stands for its call."""
         self._users_limits: list[int] = []
 
     def share_of(self, cores: int) -> int:
         """How many of the cores one more caller may use."""
         with self._lock:
-            limits = self._users_limits if self._workers else self._current_limits()
-            return max(1, min([cores, *limits]) // (len(set(self._workers)) + 1))
+            limits = self._users_limits if self._holders else self._current_limits()
+            return max(1, min([cores, *limits]) // (len(set(self._holders.values())) + 1))
 
-    @contextlib.contextmanager
-    def imposed(self, call: object) -> Iterator[None]:
-        with self._lock:
-            if not self._workers:
-                self._users_limits = self._current_limits()
-            self._workers.append(call)
-            for library in _blas_libraries():
-                _set_limit(library, 1)
+    def run(self, work: Callable[[], None], *, is_worker: bool) -> None:
+        hold = object()
         try:
-            yield
-        finally:
             with self._lock:
-                if len(self._workers) == 1:
-                    self._restore()
-                self._workers.remove(call)
+                if not self._holders:
+                    self._users_limits = self._current_limits()
+                self._holders[hold] = work
+                for library in _blas_libraries():
+                    if is_worker or _is_shared(library):
+                        _set_limit(library, 1)
+            work()
+        finally:
+            try:
+                self._release(hold)
+            except BaseException:
+                self._release(hold)  # Ctrl-C came in the middle.
+                raise
+
+    def _release(self, hold: object) -> None:
+        with self._lock:
+            if list(self._holders) == [hold]:
+                self._restore()
+            self._holders.pop(hold, None)
 
     def reset_in_child(self) -> None:
         """The threads that held the limit, and maybe the lock, do not survive a fork."""
         self._lock = threading.Lock()
-        if self._workers:
+        if self._holders:
             self._restore()
-        self._workers = []
+        self._holders = {}
 
     def _current_limits(self) -> list[int]:
         return [library.num_threads or 1 for library in _blas_libraries()]
 
     def _restore(self) -> None:
         for library, limit in zip(_blas_libraries(), self._users_limits, strict=True):
-            _set_limit(library, limit)
+            if library.internal_api != "mkl":
+                _set_limit(library, limit)
 
 
 _blas_limit = _BlasLimit()
@@ -94,6 +107,11 @@ def core_count() -> int:
 def available() -> int:
     """The threads that a call may start: no more than the user allows BLAS."""
     return _blas_limit.share_of(core_count())
+
+
+def without_blas_threads(work: Callable[[], None]) -> None:
+    """Do the work in this thread, and wake no thread of a BLAS that has its own pool."""
+    _blas_limit.run(work, is_worker=False)
 
 
 def for_each(work: Callable[[int], None], count: int, threads: int) -> None:
@@ -115,8 +133,7 @@ def for_each(work: Callable[[int], None], count: int, threads: int) -> None:
     def drain_with_limit(finished: threading.Event) -> None:
         try:
             if pending:
-                with _blas_limit.imposed(drain):
-                    drain()
+                _blas_limit.run(drain, is_worker=True)
         finally:
             finished.set()
 

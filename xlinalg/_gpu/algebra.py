@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.product import product_shape
 from xlinalg._problem import DType
 
 LARGEST_ORDER = 32
@@ -17,7 +18,7 @@ _SHAPES = {4: (2, 32), 8: (2, 8), 16: (4, 4), 32: (4, 1)}
 
 
 class Factor(NamedTuple):
-    """A stack of square matrices. Strides count entries."""
+    """A stack of matrices. Strides count entries."""
 
     address: int
     matrix_stride: int
@@ -35,6 +36,20 @@ class Operands(NamedTuple):
 
 def product(device: Gpu, operands: Operands, result: int) -> None:
     _launch(device, "product", operands, 2, 0, result)
+
+
+def tiled_product(device: Gpu, operands: Operands, depth: int, columns: int, result: int) -> None:
+    """For factors of any size, n x depth and depth x columns."""
+    factors, dtype, batch, rows = operands
+    shape = product_shape(device.facts, dtype, batch, rows, columns)
+    name = "tiled_product"
+    device.kernel(name, name, dtype, cooperative=False, **shape.defines())(
+        batch * shape.tiles(rows, columns),
+        shape.threads,
+        *[field for factor in factors for field in factor],
+        *(rows, depth, columns, result),
+        shared_bytes=shape.shared_bytes(dtype),
+    )
 
 
 def function_value(device: Gpu, operands: Operands, mapped: int, result: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,12 @@ import numpy as np
 from xlinalg._gpu.device import DeviceFacts, Gpu, Grid, Kernel
 from xlinalg._gpu.source import ModuleSpec
 from xlinalg._problem import Array
+from xlinalg._support import require_version
 
 COMPILER_OPTIONS = ("--std=c++17",)
 _DEFAULT_SHARED_LIMIT = 48 * 1024
+_LEAST_CAPABILITY = 70
+_LEAST_CAPABILITY_OF_CUDA_13 = 75
 
 
 def import_cupy() -> Any:
@@ -24,12 +28,54 @@ def import_cupy() -> Any:
         if error.name != "cupy":
             raise
         raise ModuleNotFoundError(
-            "xlinalg needs CuPy to solve on a GPU. To match your driver, install it with "
-            '`pip install "cupy-cuda13x[ctk]"`, `pip install "cupy-cuda12x[ctk]"` or '
-            "`pip install cupy-rocm-7-0`.",
-            name="cupy",
+            f"xlinalg needs CuPy to solve on a GPU. {_install_advice()}", name="cupy"
         ) from None
+    require_version(cupy)
     return cupy
+
+
+def _install_advice() -> str:
+    """CuPy compiles with the NVRTC that is loaded, so it must match torch or JAX, not the driver."""
+    built_for = getattr(sys.modules.get("torch"), "version", None)
+    if getattr(built_for, "hip", None):
+        return "Install it with `pip install cupy-rocm-7-0`."
+    if cuda := getattr(built_for, "cuda", None):
+        major = cuda.partition(".")[0]
+        return f"To match torch's CUDA, install it with `pip install cupy-cuda{major}x`."
+    return (
+        "Beside torch or JAX, match their CUDA with `pip install cupy-cuda13x` or cupy-cuda12x. "
+        'Without them, `pip install "cupy-cuda13x[ctk]"` or "cupy-cuda12x[ctk]" brings CUDA too. '
+        "For AMD, `pip install cupy-rocm-7-0`."
+    )
+
+
+def check_architecture(facts: DeviceFacts, nvrtc_major: int) -> None:
+    capability = int(facts.architecture.removeprefix("sm_"))
+    found = f"{facts.name} has compute capability {capability / 10}"
+    if capability < _LEAST_CAPABILITY:
+        raise RuntimeError(
+            f'{found}, and xlinalg needs {_LEAST_CAPABILITY / 10} or more: pass device="cpu"'
+        )
+    if capability < _LEAST_CAPABILITY_OF_CUDA_13 and nvrtc_major >= 13:
+        raise RuntimeError(
+            f"{found}, for which CUDA {nvrtc_major} cannot compile: install cupy-cuda12x, and "
+            "builds of torch or JAX for CUDA 12"
+        )
+
+
+class OnStream:
+    """Makes a stream current for a while. CuPy's own `with` would forget one set by `use()`."""
+
+    __slots__ = ("_previous", "_stream")
+
+    def __init__(self, device: CupyGpu, stream: Any) -> None:
+        self._stream, self._previous = stream, device.xp.cuda.get_current_stream()
+
+    def __enter__(self) -> None:
+        self._stream.use()
+
+    def __exit__(self, *error: object) -> None:
+        self._previous.use()
 
 
 @functools.cache
@@ -62,6 +108,8 @@ class CupyGpu(Gpu):
         self._thread_state = threading.local()
 
     def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel:
+        if not self._modules and self.facts.platform == "cuda":
+            check_architecture(self.facts, self.xp.cuda.nvrtc.getVersion()[0])
         if spec not in self._modules:
             self._modules[spec] = self.xp.RawModule(code=spec.source(), options=COMPILER_OPTIONS)
         raw_kernel = self._modules[spec].get_function(entry)
@@ -114,6 +162,15 @@ class CupyGpu(Gpu):
 
     def to_host(self, array: Array) -> Array:
         return array.get()
+
+    def pinned(self, size: int) -> Array:
+        """A NumPy array of so many bytes, which the GPU can reach while the host works on."""
+        try:
+            return np.frombuffer(self.xp.cuda.alloc_pinned_memory(size), np.uint8, size)
+        except self.xp.cuda.runtime.CUDARuntimeError as error:
+            if error.status != self.xp.cuda.runtime.errorMemoryAllocation:
+                raise
+            raise MemoryError(f"the host cannot pin {size:,} more bytes") from None
 
 
 def _read_facts(runtime: Any, index: int) -> DeviceFacts:

@@ -89,3 +89,8 @@ def blocks_for(items: int, per_block: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return blocks_for(value, multiple) * multiple
+
+
+def pinned_size(size: int) -> int:
+    """What a request for pinned memory takes: CuPy's pool rounds it up to a power of two."""
+    return 1 << max(9, (size - 1).bit_length())

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-import numpy as np
-
 from xlinalg._gpu import cupy_device
 from xlinalg._gpu.device import Gpu
 from xlinalg._problem import Array
@@ -72,10 +70,10 @@ class _CupyLink:
     def stream(self, number: int) -> Any:
         if number not in self._streams:
             self._streams.setdefault(number, self._cuda.Stream(non_blocking=True))
-        return self._streams[number]
+        return cupy_device.OnStream(self.device, self._streams[number])
 
     def pinned(self, size: int) -> Array:
-        return np.frombuffer(self._cuda.alloc_pinned_memory(size), np.uint8, size)
+        return self.device.pinned(size)
 
     def upload(self, target: Array, pinned: Array) -> None:
         stream = self._cuda.get_current_stream()

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from xlinalg._gpu.device import Gpu
+from xlinalg._gpu.device import Gpu, pinned_size
 from xlinalg._gpu.vendor import Backend, Call, backend_for
 from xlinalg._gpu.vendor_attempts import (
     LARGEST_ORDER,
@@ -61,7 +61,7 @@ def _call(task: Task) -> Call:
 def _streams(backend: Backend, call: Call) -> int:
     """Each pins twice a matrix's size on the host."""
     _, pinned = backend.scratch_bytes(call)
-    return max(1, min(_MOST_STREAMS, _MOST_PINNED_BYTES // max(1, pinned)))
+    return max(1, min(_MOST_STREAMS, _MOST_PINNED_BYTES // pinned_size(pinned)))
 
 
 def _attempt(attempt: Attempt, stack: Stack) -> None:

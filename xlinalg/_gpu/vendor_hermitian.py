@@ -23,7 +23,6 @@ from xlinalg._problem import Stack, Task
 _LARGEST_JACOBI_ORDER = 32
 # From n = 512 on an H100, XsyevBatched takes as long as 5 to 9 single calls even for a short stack.
 _LARGE_ORDER, _SHORTEST_LARGE_BATCH = 512, 8
-_LARGEST_BATCHED_ORDER = 2048
 _STREAMS = 8
 
 
@@ -76,7 +75,11 @@ def _call(backend: Backend, task: Task) -> Call:
     has, n = backend.library.has, task.n
     batch = min(task.batch, backend.largest_batch(n))
     shortest = _SHORTEST_LARGE_BATCH if n >= _LARGE_ORDER else 2
-    if batch >= shortest and n <= _LARGEST_BATCHED_ORDER and has("XsyevBatched"):
+    if (
+        batch >= shortest
+        and n <= backend.library.dialect.largest_batched_order
+        and has("XsyevBatched")
+    ):
         routine = "XsyevBatched"
     elif batch > 1 and n <= _LARGEST_JACOBI_ORDER:
         routine = "syevjBatched"

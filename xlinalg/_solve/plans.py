@@ -9,8 +9,8 @@ from typing import NamedTuple
 from xlinalg import _routes
 from xlinalg._cpu.threads import core_count
 from xlinalg._gpu import link
-from xlinalg._gpu.device import Gpu, blocks_for
-from xlinalg._problem import Layout, Problem, Task
+from xlinalg._gpu.device import Gpu, blocks_for, pinned_size
+from xlinalg._problem import Layout, Problem, Stack, Task
 from xlinalg._routes import Device, Route
 
 SMALL_ORDER = 32
@@ -27,6 +27,9 @@ _PROCESSOR_WORK_PER_STEP = 2**22
 _STREAMED_CHUNK_BYTES = 2**25
 _STREAMED_CHUNK_LIMIT = 2**29
 _PINNED_LIMIT = 2**30
+ALIGNMENT = 256
+"""Of each array in a chunk."""
+_PADDING = len(Stack._fields) * ALIGNMENT
 _MOST_SLOTS = 8  # CUDA maps streams onto 8 hardware queues.
 
 
@@ -132,9 +135,10 @@ def streamed_plan(device: Gpu, layout: Layout, free_bytes: int) -> Plan:
     if task.batch == 0 or task.n == 0 or not route.on_gpu:
         return Plan(route, 0)
     each = staged_bytes(layout)
-    busy = min(device.facts.processors, _STREAMED_CHUNK_LIMIT // each)
-    chunk = min(task.batch, max(1, busy, _STREAMED_CHUNK_BYTES // each))
-    slots = min(max(2, _PINNED_LIMIT // (chunk * each)), max(3, usable_cores()), _MOST_SLOTS)
+    busy = min(device.facts.processors, (_STREAMED_CHUNK_LIMIT - _PADDING) // each)
+    chunk = min(task.batch, max(1, busy, max(0, _STREAMED_CHUNK_BYTES - _PADDING) // each))
+    pinned = pinned_size(chunk * each + _PADDING)
+    slots = min(max(2, _PINNED_LIMIT // pinned), max(3, usable_cores()), _MOST_SLOTS)
     plan = Plan(route, chunk, min(slots, blocks_for(task.batch, chunk)))
     # The other half is left to fragmentation and to whatever else runs on the GPU.
     while streamed_bytes(device, layout, plan) > free_bytes // 2 and (smaller := shrunk(plan)):

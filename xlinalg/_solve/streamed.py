@@ -17,7 +17,7 @@ from concurrent import futures
 
 import numpy as np
 
-from xlinalg._gpu.device import Gpu, blocks_for
+from xlinalg._gpu.device import Gpu, blocks_for, round_up
 from xlinalg._gpu.link import Link
 from xlinalg._problem import Array, Layout, OutputSpec, Stack, Task
 from xlinalg._solve import failures, plans
@@ -25,8 +25,8 @@ from xlinalg._solve.operands import copy_matrices, is_shared
 from xlinalg._solve.plans import Plan
 from xlinalg._solve.progress import progress_bar
 from xlinalg._solve.resident import solve_in_chunks
+from xlinalg._support import submit
 
-_ALIGNMENT = 256
 _PIECE_BYTES = 2**21  # Less is not worth another thread.
 _MOST_THREADS = 16
 
@@ -113,11 +113,12 @@ class Pipeline:
         self.plan = plan
         specs = _specs(layout, plan.chunk, shares_b)
         self.slots = [
-            _Slot(link, number, _carve(block, specs), _carve(link.pinned(len(block)), specs))
-            for number, block in enumerate(blocks)
+            _Slot(link, number, _carve(on_gpu, specs), _carve(pinned, specs))
+            for number, (on_gpu, pinned) in enumerate(blocks)
         ]
         pieces = min(
-            min(plans.usable_cores(), _MOST_THREADS) // plan.slots, len(blocks[0]) // _PIECE_BYTES
+            min(plans.usable_cores(), _MOST_THREADS) // plan.slots,
+            len(blocks[0][0]) // _PIECE_BYTES,
         )
         step = blocks_for(plan.chunk, max(1, pieces))
         self.pieces = [
@@ -171,7 +172,7 @@ class Pipeline:
         slot.copies = []
         for rows in self.pieces:
             slot.copies.append(
-                _helpers().submit(slot.exchange, stack, rows, wait, solved, following)
+                submit(_helpers(), slot.exchange, stack, rows, wait, solved, following)
             )
 
 
@@ -195,17 +196,19 @@ def _size(spec: OutputSpec) -> int:
 
 
 def _padded_size(spec: OutputSpec | None) -> int:
-    return 0 if spec is None else blocks_for(_size(spec), _ALIGNMENT) * _ALIGNMENT
+    return 0 if spec is None else round_up(_size(spec), plans.ALIGNMENT)
 
 
-def _reserve(link: Link, plan: Plan, specs: list[OutputSpec | None]) -> list[Array] | None:
-    """A block of GPU memory for each slot, or None if they do not fit."""
+def _reserve(
+    link: Link, plan: Plan, specs: list[OutputSpec | None]
+) -> list[tuple[Array, Array]] | None:
+    """Blocks of GPU memory and of pinned memory for each slot, or None if they do not fit."""
     device: Gpu = link.device
-    blocks = []
+    blocks, size = [], sum(map(_padded_size, specs))
     try:
         for number in range(plan.slots):
             with link.stream(number):
-                blocks.append(device.xp.empty(sum(map(_padded_size, specs)), np.uint8))
+                blocks.append((device.xp.empty(size, np.uint8), link.pinned(size)))
     except MemoryError:
         return None
     return blocks

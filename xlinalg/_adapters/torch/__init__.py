@@ -13,6 +13,11 @@ import numpy as np
 import torch
 from array_api_compat import torch as xp
 
+from xlinalg._support import require_version
+
+# Before the modules below use what an older torch lacks.
+require_version(torch)
+
 from xlinalg._adapters.eager import for_transfer
 from xlinalg._adapters.torch import autograd, direct, elementwise, function
 from xlinalg._adapters.torch.watchers import is_unobserved

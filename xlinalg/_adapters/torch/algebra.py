@@ -10,6 +10,7 @@ from array_api_compat import torch as xp
 
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
+from xlinalg._adapters.torch.product import as_factor, unrounded_product
 from xlinalg._adapters.torch.watchers import is_tracked, is_tracked_here, is_unobserved
 from xlinalg._derivatives import matrix_function
 from xlinalg._gpu import algebra as kernels
@@ -21,10 +22,7 @@ _LEAST_BATCH = 256
 
 
 def _matmul(x: Any, y: Any) -> Array:
-    """Goes through double precision where TF32 or autocast would round the factors.
-
-    Turning those off would affect other threads, and would not last into a compiled graph.
-    """
+    """In full precision, even where TF32 or autocast would round the factors."""
     if x.dtype != y.dtype:
         dtype = torch.promote_types(x.dtype, y.dtype)
         x, y = x.to(dtype), y.to(dtype)
@@ -34,6 +32,8 @@ def _matmul(x: Any, y: Any) -> Array:
         _launch(kernels.product, (x, y), result.data_ptr())
         return result
     if x.dtype in _DOUBLE and _rounds_products(x.device.type):
+        if x.is_cuda:
+            return unrounded_product(x, y)
         return (x.to(_DOUBLE[x.dtype]) @ y.to(_DOUBLE[x.dtype])).to(x.dtype)
     return x @ y
 
@@ -76,7 +76,7 @@ def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: in
     """The stacks have one shape and dtype."""
     n = stacks[0].shape[-1]
     stacks = [x if x.ndim == 3 else x.reshape(-1, n, n) for x in stacks]
-    factors = [kernels.Factor._make((x.data_ptr(), *x.stride(), int(x.is_conj()))) for x in stacks]
+    factors = [as_factor(x) for x in stacks]
     first = stacks[0]
     operands = kernels.Operands(factors, direct.numpy_dtype(first.dtype), first.shape[0], n)
     direct.on_gpu_of(first, launcher, operands, *arguments)

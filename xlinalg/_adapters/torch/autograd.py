@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
-
-import torch
-from torch.autograd import forward_ad
 
 from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.algebra import ALGEBRA
+from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
 from xlinalg._adapters.torch.watchers import are_unobserved, is_tracked
 from xlinalg._derivatives import Point
 from xlinalg._problem import Array, Problem
-
-Function: Any = torch.autograd.Function
 
 
 def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
@@ -90,22 +84,6 @@ def _save_point(ctx: Any, problem: Problem, a: Any, b: Any, results: tuple[Array
     if not _derivatives.reads_operands(problem):
         a = b = None
     save(ctx, a, b, *results)
-
-
-def save(ctx: Any, *tensors: Any) -> None:
-    ctx.set_materialize_grads(False)
-    ctx.save_for_backward(*tensors)
-    ctx.save_for_forward(*tensors)
-
-
-@contextlib.contextmanager
-def nested_forward_mode(ctx: Any) -> Iterator[list[Any]]:
-    """The saved tensors, in a context where outer levels of forward mode see the work.
-
-    torch turns forward mode off inside `jvp`, which would make `jacfwd(jacfwd(f))` drop terms.
-    """
-    with forward_ad._set_fwd_grad_enabled(True):
-        yield [x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]
 
 
 operator.register_autograd(_solve_tracked)

@@ -19,8 +19,6 @@ from xlinalg._problem import Array, DType, Layout, Problem, Shape, describe
 _Result = TypeVar("_Result")
 
 _GPUS: dict[int, CupyGpu | None] = {}
-# Up to this size of input, CuPy's pool lends the workspace, which is several microseconds quicker.
-_SMALL_BYTES = 2**16
 
 
 class _Output(NamedTuple):
@@ -128,12 +126,8 @@ def _solve_on_gpu(
         for (_, _, shape, dtype, size), output in zip(specs, outputs, strict=True)
     ]
     operands = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
-    small = layout.task.batch * layout.task.matrix_bytes <= _SMALL_BYTES
-    if small and not torch.cuda.is_current_stream_capturing():
+    with device.xp.cuda.using_allocator(_allocator(device)):
         _solve.solve(device, layout, *operands, views)
-    else:
-        with device.xp.cuda.using_allocator(_allocator(device)):
-            _solve.solve(device, layout, *operands, views)
 
 
 def _as_cupy(device: CupyGpu, tensor: Any) -> Array:
@@ -167,7 +161,7 @@ def _allocator(device: CupyGpu) -> Any:
 
     def allocate(size: int) -> Any:
         try:
-            block = torch.empty(size, dtype=torch.uint8, device=place)
+            block = torch.UntypedStorage(size, device=place)
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         return borrowed.memory(device, block.data_ptr(), size, block)

@@ -10,7 +10,8 @@ from torch.autograd import forward_ad
 
 from xlinalg._adapters.torch import elementwise
 from xlinalg._adapters.torch.algebra import ALGEBRA, function_value, function_vjp
-from xlinalg._adapters.torch.autograd import Function, in_dtype, nested_forward_mode, save
+from xlinalg._adapters.torch.autograd import in_dtype
+from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
 from xlinalg._derivatives import matrix_function
 from xlinalg._derivatives.matrix_function import Spectrum
