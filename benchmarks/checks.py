@@ -45,11 +45,14 @@ def value_error(call: str, a: Any, values: Any) -> float:
     expected, left, right = xlinalg.eig(a, left=True)
     check("eig", a, (expected, right))
     distances = abs(values[:, :, None] - expected[:, None, :]).min(axis=1)
-    return float((distances * abs((left.conj() * right).sum(axis=1)) / unit).max())
+    error = (distances * abs((left.conj() * right).sum(axis=1)) / unit).max()
+    return float(np.maximum(error, accuracy.incompleteness(a, values, points=1).max()))
 
 
 def _pair_error(call: str, a: Any, values: Any, vectors: Any) -> float:
     error = accuracy.residual(a, values, vectors).max()
     if call == "eigh":
         error = np.maximum(error, accuracy.orthogonality(vectors).max())
+    else:
+        error = np.maximum(error, accuracy.incompleteness(a, values, points=1).max())
     return float(error)

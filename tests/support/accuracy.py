@@ -13,6 +13,15 @@ def _norm(x):
     return np.abs(x).sum(axis=-2).max(axis=-1)
 
 
+def _frobenius(x):
+    return (abs(x) ** 2).sum(axis=(-2, -1)) ** 0.5
+
+
+def scale_to_one(a):
+    """For each matrix, the power of two that takes its largest entry into [1/2, 1)."""
+    return np.ldexp(1.0, -np.frexp(np.abs(a).max(axis=(-2, -1)))[1])
+
+
 def _unit(v):
     return v.shape[-2] * np.finfo(v.dtype).eps
 
@@ -21,16 +30,52 @@ def residual(a, w, v):
     """|AV - VW| / (n eps |A|) in the 1-norm."""
     unit = _unit(v)
     a, w, v = map(_in_double, (a, w, v))
-    peak = np.abs(a).max(axis=(-2, -1))
-    scale = np.ldexp(1.0, -np.frexp(peak)[1])
+    scale = scale_to_one(a)
     a, w = a * scale[..., None, None], w * scale[..., None]
-    return _norm(a @ v - v * w[..., None, :]) / (unit * np.where(peak > 0, _norm(a), 1))
+    return _norm(a @ v - v * w[..., None, :]) / (unit * np.maximum(_norm(a), 0.5))
 
 
 def orthogonality(v):
     """|V^H V - I| / (n eps) in the 1-norm."""
     double = _in_double(v)
     return _norm(double.conj().mT @ double - array_namespace(v).eye(v.shape[-1])) / _unit(v)
+
+
+def incompleteness(a, w, points=3):
+    """How far `w` is from being the whole spectrum of a nearby matrix, in units of n eps |A|.
+
+    A residual cannot tell if one eigenpair stands in the place of another. The traces of A and of
+    its square can, and so can det(z - A), which is the product of all z - w. Unlike single
+    eigenvalues these are well conditioned, as long as z keeps away from the pseudospectrum.
+    """
+    xp, n = array_namespace(a), a.shape[-1]
+    unit = n * np.finfo(w.dtype).eps
+    a, w = _in_double(a), _in_double(w)
+    scale = scale_to_one(a)
+    a, w = a * scale[..., None, None], w * scale[..., None]
+    norm = xp.clip(_frobenius(a), 0.5, None)
+    error = xp.maximum(
+        abs(w.sum(axis=-1) - xp.linalg.trace(a)) / norm,
+        abs((w * w).sum(axis=-1) - (a * a.mT).sum(axis=(-2, -1))) / (2 * norm**2),
+    )
+    radius = xp.maximum(xp.where(xp.isfinite(error), abs(w).max(axis=-1), 0), norm / n)
+    for point in (0.31 + 0.64j, -0.97 - 0.53j, 0.12 - 0.21j)[:points]:
+        z = (radius * point)[..., None]
+        shifted = z[..., None] * xp.eye(n) - a
+        phase, size = xp.linalg.slogdet(shifted)
+        is_singular = phase == 0
+        shifted = xp.where(is_singular[..., None, None], xp.eye(n), shifted)
+        with np.errstate(all="ignore"):
+            sensitivity = _frobenius(xp.linalg.inv(shifted)) * norm
+            change = abs(xp.exp(xp.log(z - w).sum(axis=-1) - size) / phase - 1)
+            is_telling = (sensitivity * unit < 1e-2) & ~is_singular
+            error = xp.where(is_telling, xp.maximum(error, change / sensitivity), error)
+    return error / unit
+
+
+def assert_complete(a, w):
+    errors = incompleteness(a, w)
+    assert (errors <= 20).all(), f"matrices {np.flatnonzero(~(errors <= 20))}: wrong spectrum"
 
 
 def _stacks(a, w, v):
@@ -97,10 +142,11 @@ def assert_eig(a, w, v, *, balance=True, left=False):
     assert (largest_real >= sizes.max(axis=1) - tolerance).all(), "the largest entry must be real"
     if a.dtype.kind == "f":
         assert_conjugate_pairs(w, v)
+    assert_complete(a, w)
 
 
 def assert_eigvals(a, w):
-    """Each value belongs to a nearby matrix, and together they add up to the trace.
+    """Each value belongs to a nearby matrix, and together they are a whole spectrum.
 
     Values alone cannot be compared with a reference: those of a defective matrix move far.
     """
@@ -108,6 +154,7 @@ def assert_eigvals(a, w):
     assert w.dtype == np.result_type(a.dtype, np.complex64)
     if a.dtype.kind == "f":
         assert_conjugate_pairs(w)
+    assert_complete(a, w)
     n = a.shape[-1]
     for k, (matrix, values) in enumerate(zip(_in_double(a), _in_double(w), strict=True)):
         scale = np.ldexp(1.0, -np.frexp(np.abs(matrix).max())[1])

@@ -46,7 +46,7 @@ def integer() -> DType:
 
 def can_count(length: int) -> bool:
     """Whether LAPACK's integers hold a work array's length, with room for what `run` adds."""
-    return length < 2 ** (8 * integer().itemsize - 1) - 2**23
+    return length < np.iinfo(integer()).max - 2**23
 
 
 def scratch(length: int, dtype: DType) -> Array:

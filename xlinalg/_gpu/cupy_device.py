@@ -35,7 +35,7 @@ def import_cupy() -> Any:
 
 
 def _install_advice() -> str:
-    """CuPy compiles with the NVRTC that is loaded, so it must match torch or JAX, not the driver."""
+    """CuPy compiles with the NVRTC that is loaded, so it must match torch, not the driver."""
     built_for = getattr(sys.modules.get("torch"), "version", None)
     if getattr(built_for, "hip", None):
         return "Install it with `pip install cupy-rocm-7-0`."

@@ -1,0 +1,1 @@
+"""Structured matrices by the hundred million. docs/accuracy.md describes the method."""
