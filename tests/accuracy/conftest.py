@@ -1,5 +1,7 @@
 """Every route of the table, as a fixture."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -11,8 +13,8 @@ from xlinalg._problem import Problem, Task
 class Forced:
     """One route, on a target where it can run."""
 
-    def __init__(self, route, hermitian):
-        self.route, self.hermitian = route, hermitian
+    def __init__(self, route, hermitian, length=None):
+        self.route, self.hermitian, self.length = route, hermitian, length
         on_gpu = hipsolver.vendor_target if route.waits else targets.kernel_target
         self.target = on_gpu() if route.on_gpu else targets.Host()
         self.is_emulated = route.on_gpu and not self.target.is_real_gpu
@@ -30,16 +32,35 @@ class Forced:
         return served
 
     def __call__(self, function, a, **options):
-        return self.target.call(function, a, route=self.route.name, **options)
+        solve = functools.partial(self.target.call, function, route=self.route.name, **options)
+        if self.length is None or not 4 < a.shape[-1] <= 32:
+            return solve(a)
+        stack = a.reshape(-1, *a.shape[-2:])
+        if self.length == "short":
+            pieces = [solve(stack[start : start + 4]) for start in range(0, len(stack), 4)]
+        else:
+            length = max(len(stack), 4 * self.target.device.facts.processors + 1)
+            pieces = [solve(np.resize(stack, (length, *stack.shape[1:])))]
+
+        def joined(parts):
+            return np.concatenate(parts)[: len(stack)].reshape(*a.shape[:-2], *parts[0].shape[1:])
+
+        if isinstance(pieces[0], tuple):
+            return tuple(map(joined, zip(*pieces, strict=True)))
+        return joined(pieces)
 
 
 def _all_but(matrices):
     return [pytest.param(r, id=r.name) for r in _routes.ROUTES if r.matrices != matrices]
 
 
-@pytest.fixture(params=_all_but("general"))
+@pytest.fixture(params=[*_all_but("general"), "long"])
 def hermitian_route(request):
-    return Forced(request.param, hermitian=True)
+    """A short stack of small matrices goes to Jacobi's method, and a long one to QL."""
+    if request.param == "long":
+        return Forced(_routes.named("small_hermitian"), hermitian=True, length="long")
+    length = "short" if request.param.name == "small_hermitian" else None
+    return Forced(request.param, hermitian=True, length=length)
 
 
 @pytest.fixture(params=_all_but("Hermitian"))

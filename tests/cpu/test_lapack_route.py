@@ -5,7 +5,7 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy, matrices, pencils
-from xlinalg._cpu import cholesky, lapack, subset
+from xlinalg._cpu import cholesky, general, hermitian, lapack, subset, threads
 
 
 def stack_of(families):
@@ -149,21 +149,22 @@ def test_only_the_real_part_of_the_diagonal_is_read(rng, shape):
 @pytest.mark.parametrize("n", [3, 40])
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch, function, n, precision):
-    """No input is known to make every build of LAPACK fail, so a marked matrix is said to."""
+    """No input is known to fail every retry, so LAPACK is said to fail on one, and on all alone."""
     a = pencils.hermitian(rng, (4, n, n), precision)
-    a[2, 0, 0] = 77
     run = lapack.run
 
     def failing_run(routine, dtype, count, *arguments):
-        marked = next(x for x in arguments if np.ndim(x) == 3)[:, 0, 0] == 77
-        return run(routine, dtype, count, *arguments) + marked
+        return run(routine, dtype, count, *arguments) + ((count == 1) | (np.arange(count) == 2))
 
     def failing_gufunc(*arguments):
         raise np.linalg.LinAlgError("Eigenvalues did not converge")
 
     with monkeypatch.context() as patch:
         patch.setattr(lapack, "run", failing_run)
-        patch.setattr(np.linalg, function.__name__, failing_gufunc)
+        patch.setattr(threads, "available", lambda: 1)
+        patch.setattr(
+            general if function is xlinalg.eig else hermitian, function.__name__, failing_gufunc
+        )
         with pytest.raises(xlinalg.LinAlgError, match="did not converge at batch index 2"):
             function(a)
         w, v = function(a, errors="nan")
@@ -185,3 +186,47 @@ def test_a_failure_in_single_precision_is_retried_in_double(rng, monkeypatch):
 def test_lapack_is_never_called_with_arguments_missing():
     with pytest.raises(TypeError, match="expected 5 arguments, got 4"):
         lapack.run("potrf", np.dtype(float), 1, "L", 1, np.ones((1, 1, 1)))
+
+
+@pytest.mark.parametrize("n", [5, 40])
+def test_values_that_lapack_gets_wrong_in_silence_are_found_again(rng, dtype, n, monkeypatch):
+    run = lapack.run
+
+    def spoiling_run(routine, dtype, count, *arguments):
+        info = run(routine, dtype, count, *arguments)
+        if routine == "sterf":
+            arguments[1][:, -1] *= 1.01
+        return info
+
+    monkeypatch.setattr(lapack, "run", spoiling_run)
+    monkeypatch.setattr(hermitian, "eigvalsh", lambda *given: np.linalg.eigvalsh(*given) * 1.01)
+    a = pencils.hermitian(rng, (3, n, n), dtype)
+    accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(a))
+
+
+def test_a_random_basis_serves_what_lapack_fails_on(rng, dtype, monkeypatch):
+    run = lapack.run
+
+    def failing_on_zeros(routine, dtype, count, *arguments):
+        has_zero = next(x for x in arguments if np.ndim(x) == 3)[:, 0, 0] == 0
+        return run(routine, dtype, count, *arguments) + has_zero
+
+    monkeypatch.setattr(lapack, "run", failing_on_zeros)
+    a, b = 1e10 * matrices.gaussian(rng, (2, 4, 9, 9), dtype)
+    a[::2, 0, 0] = 0
+    w, left, right = xlinalg.eig(a, left=True)
+    accuracy.assert_eig(a, w, left, left=True)
+    accuracy.assert_eig(a, w, right)
+    pencils.assert_general_pencil(a, b, *xlinalg.eig(a, b, homogeneous_eigvals=True))
+
+
+@pytest.mark.parametrize(("longest", "routine"), [(2000, "stedc"), (1000, "steqr")])
+def test_a_workspace_too_long_to_count_is_avoided(
+    rng, dtype, monkeypatch, routines, longest, routine
+):
+    assert lapack.can_count(2 * 32_000**2)
+    assert lapack.integer().itemsize == 8 or not lapack.can_count(2 * 32_751**2)
+    monkeypatch.setattr(lapack, "can_count", lambda length: length < longest)
+    a = pencils.hermitian(rng, (40, 40), dtype)
+    accuracy.assert_eigh(a, *xlinalg.eigh(a))
+    assert [name for name, *_ in routines] == ["sytrd", routine, "ormtr"]

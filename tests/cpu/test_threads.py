@@ -9,7 +9,7 @@ import threadpoolctl
 
 import xlinalg
 from tests.support import pencils
-from xlinalg._cpu import threads
+from xlinalg._cpu import general, hermitian, threads
 
 
 def blas_limits():
@@ -111,7 +111,9 @@ def test_concurrent_stacks_give_what_one_thread_gives(rng, monkeypatch, batch, n
 def test_no_piece_is_so_short_that_numpy_keeps_the_gil(rng, monkeypatch, function, batch, n):
     gufunc, rows = getattr(np.linalg, function.__name__), []
     monkeypatch.setattr(
-        np.linalg, function.__name__, lambda a, *more: rows.append(len(a) * n) or gufunc(a, *more)
+        general if function is xlinalg.eigvals else hermitian,
+        function.__name__,
+        lambda a, *more: rows.append(len(a) * n) or gufunc(a, *more),
     )
     monkeypatch.setattr(threads, "available", lambda: 2)
     a = pencils.hermitian(rng, (batch, n, n), complex)

@@ -15,6 +15,9 @@ CDNA = DeviceFacts("rocm", "emulated MI300", "gfx942", 64, 64 * 1024 - 256, 4, 2
 H100 = HOPPER._replace(processors=132)
 MI300 = CDNA._replace(processors=304)
 
+RUINOUS = 255
+"""The one seed of `noise` that makes the approximations useless."""
+
 FAULTS = {
     1: "threads wait at a barrier that others never reach",
     2: "a write went outside the shared memory",

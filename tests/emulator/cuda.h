@@ -82,6 +82,7 @@ extern "C" { EMULATED_MATH(float, f) EMULATED_MATH(double, ) }
 extern unsigned emulated_noise_seed;
 inline int noise(double x, int usual) {
   if (!emulated_noise_seed) return usual;
+  if (emulated_noise_seed == 255) return 1 << 20;  // RUINOUS in __init__.py
   const unsigned long long bits = same_bits<unsigned long long>(x) + emulated_noise_seed;
   return int(((bits ^ bits >> 32) * 0x9e3779b97f4a7c15 >> 40) % 3) - 1;
 }

@@ -20,6 +20,8 @@ XL_KERNEL(64) lonely_barrier() { if (threadIdx.x == 0) __syncthreads(); }
 XL_KERNEL(64) overrun() { xl_shared_memory[256] = 0; }
 XL_KERNEL(64) wrong_mask() { __syncwarp(1); }
 XL_KERNEL(64) halve(float* x) { x[threadIdx.x] /= 2; }
+XL_KERNEL(64) invert(float* x) { x[threadIdx.x] = __frcp_rn(x[threadIdx.x]); }
+XL_KERNEL(64) fuse(float* x) { if (threadIdx.x == 0) x[0] = x[0] * x[1] - x[2]; }
 """
 
 
@@ -31,8 +33,8 @@ class Sample(NamedTuple):
         return SOURCE
 
 
-def run(entry, *arguments, reverse=False):
-    kernel = emulator.EmulatedGpu(reverse=reverse)._load(Sample(), entry, cooperative=False)
+def run(entry, *arguments, **manner):
+    kernel = emulator.EmulatedGpu(**manner)._load(Sample(), entry, cooperative=False)
     kernel(1, 64, *arguments, shared_bytes=256)
 
 
@@ -58,3 +60,17 @@ def test_single_precision_flushes_subnormal_numbers():
     x = np.full(64, np.finfo(np.float32).tiny)
     run("halve", x)
     assert not x.any()
+
+
+def test_noise_moves_reciprocals_both_ways():
+    exact, noisy = np.tile(np.arange(1, 65, dtype=np.float32), (2, 1))
+    run("invert", exact)
+    run("invert", noisy, noise=1)
+    assert set(np.sign(noisy - exact)) == {-1, 0, 1}
+
+
+@pytest.mark.parametrize("contract", [False, True])
+def test_contraction_can_be_turned_off(contract):
+    x = np.float32([1 + 2**-13, 1 - 2**-13, 1])
+    run("fuse", x, contract=contract)
+    assert x[0] == -(2**-26) * contract

@@ -179,7 +179,23 @@ def test_crews_can_be_captured_in_a_graph(kernels, rng):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("n", "copies"), [(33, 100), (66, 100), (130, 1), (258, 8), (640, 1)])
+@pytest.mark.parametrize(
+    ("n", "copies"),
+    [
+        (33, 100),
+        (64, 100),
+        (66, 100),
+        (96, 1),
+        (128, 20),
+        (130, 1),
+        (160, 8),
+        (200, 20),
+        (258, 8),
+        (400, 1),
+        (513, 1),
+        (640, 1),
+    ],
+)
 def test_families_around_the_crossovers(kernels, rng, dtype, n, copies):
     a = families(rng, n, dtype)
     stack = np.tile(a, (copies, 1, 1))
@@ -190,7 +206,7 @@ def test_families_around_the_crossovers(kernels, rng, dtype, n, copies):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [400, 1300])
+@pytest.mark.parametrize("n", [400, 1025, 1300, 2700])
 def test_one_matrix_on_the_whole_device(kernels, rng, dtype, n):
     a = hermitian(rng, 1, n, dtype)
     w, v = kernels.call(xlinalg.eigh, a, route=ROUTE)

@@ -48,7 +48,7 @@ def check(target, rng, dtype, batch, n, pencil_type):
 @pytest.mark.parametrize("n", [3, 8, 13, 17, 32, 33, 64, 133])
 def test_every_size_class(kernels, rng, n, pencil_type):
     # Up to 32, each size class, type and dtype costs a compilation.
-    for dtype in "fdFD"[(n + pencil_type) % 4] if n <= 32 else "fdFD":
+    for dtype in "fdFD" if n > 32 or kernels.is_real_gpu else "fdFD"[(n + pencil_type) % 4]:
         check(kernels, rng, dtype, 19 if n <= 32 else 2, n, pencil_type)
 
 

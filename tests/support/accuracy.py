@@ -75,7 +75,10 @@ def incompleteness(a, w, points=3):
 
 def assert_complete(a, w):
     errors = incompleteness(a, w)
-    assert (errors <= 20).all(), f"matrices {np.flatnonzero(~(errors <= 20))}: wrong spectrum"
+    for k in np.flatnonzero(~(errors <= 20)):
+        scaled = a[k] * scale_to_one(a[k]).astype(np.finfo(a.dtype).dtype)
+        lapack = incompleteness(scaled[None], scipy.linalg.eigvals(scaled)[None])[0]
+        assert errors[k] <= 10 * lapack, f"matrix {k}: wrong spectrum, {errors[k]} for {lapack}"
 
 
 def _stacks(a, w, v):

@@ -12,7 +12,14 @@ from numpy.linalg import eig, eigvals
 
 from xlinalg._cpu import lapack
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import column_major, scale_to_one, solve_again, suits_gufunc, working_dtype
+from xlinalg._cpu.pieces import (
+    SMALL_ORDER,
+    column_major,
+    scale_to_one,
+    solve_again,
+    suits_gufunc,
+    working_dtype,
+)
 from xlinalg._problem import Array, Stack, Status, Task
 
 # LAPACK scales up what is much smaller, and in scaling back can round a pair's imaginary parts to
@@ -24,28 +31,36 @@ _MIXED_ATTEMPTS = 4
 def solve(task: Task, stack: Stack, attempt: int = 0) -> None:
     problem, n = task.problem, task.n
     matrices, scales = _lifted(stack.a.astype(working_dtype(task), copy=False))
-    if attempt == 0 and suits_gufunc(task) and problem.balance and not problem.left:
+    if suits_gufunc(task) and problem.balance and not problem.left:
         try:
             if stack.right is None:
                 values = eigvals(matrices)
             else:
-                values, stack.right[...] = eig(matrices)
+                values, vectors = eig(matrices)
+                stack.right[...] = vectors
         except np.linalg.LinAlgError:
             pass  # NumPy does not say which matrix did not converge.
         else:
-            _store_values(task, stack, values * scales, _conjugate_pairs(values))
-            _retry(task, stack, _has_finite_vectors(stack), attempt)
+            if np.isscalar(scales) and task.dtype.char != "f":
+                stack.values[...] = values
+            else:
+                _store_values(task, stack, values * scales, _conjugate_pairs(values))
+            if stack.right is not None:
+                sound = _has_small_residual(matrices, values, vectors)
+                solve_again(_solve_unbalanced, task, stack, sound)
             return
     a = column_major(matrices, matrices.dtype)
     real, integer = a.real.dtype, lapack.integer()
     parts, left, right = _allocate_results(task, a)
-    # The balancing's range and factors, a norm, and condition numbers that are not computed.
-    unused = [scratch(1, integer), scratch(1, integer), *(scratch(n, real) for _ in range(4))]
+    (first, last), factors = np.empty((2, task.batch), integer), np.empty((task.batch, n), real)
+    # A norm, and condition numbers that are not computed.
+    unused = [scratch(n, real) for _ in range(3)]
     # Also when balancing: the xGEEV shipped with SciPy 1.17 forgets to undo its scaling.
     info = lapack.run(
         "geevx", a.dtype, task.batch,
         "B" if problem.balance else "P", *_jobs(task), "N", n, a, n, *parts, left, n, right, n,
-        *unused, Work(a.dtype), scratch(2 * n, real if a.dtype.kind == "c" else integer),
+        first, last, factors, *unused, Work(a.dtype),
+        scratch(2 * n, real if a.dtype.kind == "c" else integer),
     )  # fmt: skip
     values = _joined(parts)
     pairs = _conjugate_pairs(values)
@@ -53,7 +68,45 @@ def solve(task: Task, stack: Stack, attempt: int = 0) -> None:
     for result, rows in ((stack.left, left), (stack.right, right)):
         if result is not None:
             result[...] = _unpacked(rows, pairs).mT
-    _retry(task, stack, (info == 0) & _has_finite_vectors(stack), attempt)
+    solved = (info == 0) & _has_finite_vectors(stack)
+    if not problem.balance:
+        _retry(task, stack, solved, attempt)
+        return
+    rows = np.arange(1, n + 1)
+    uneven = ((factors != 1) & (rows >= first[:, None]) & (rows <= last[:, None])).any(axis=1)
+    if (chosen := np.flatnonzero(uneven & solved)).size:
+        given, values = matrices[chosen], values[chosen]
+        if stack.right is not None:
+            solved[chosen] &= _has_small_residual(given, values, stack.right[chosen])
+        if stack.left is not None:
+            solved[chosen] &= _has_small_residual(given.mT, values, stack.left[chosen].conj())
+    solve_again(_solve_unbalanced, task, stack, solved)
+
+
+def _solve_unbalanced(task: Task, stack: Stack) -> None:
+    solve(task._replace(problem=task.problem._replace(balance=False)), stack)
+
+
+def _has_small_residual(a: Array, values: Array, vectors: Array) -> Array:
+    """Balancing can ruin the vectors, and LAPACK does not look. NaN and overflow never pass."""
+    (batch, n), eps = values.shape, np.finfo(vectors.dtype).eps
+    # Not NumPy's product for large matrices: its BLAS's threads would spin beside SciPy's.
+    if n <= SMALL_ORDER:
+        difference = a @ vectors
+    else:
+        difference, one = np.empty(vectors.shape, values.dtype), np.ones(1, values.dtype)
+        x, y = (np.ascontiguousarray(x, values.dtype) for x in (vectors, a))
+        lapack.run(
+            "gemm", values.dtype, batch, "N", "N", n, n, n, one, x, n, y, n, 0 * one, difference, n
+        )
+    difference -= vectors * values[:, None, :]
+    residuals, norms = np.einsum("kij->kj", np.abs(difference)), np.einsum("kij->kj", np.abs(a))
+    # The mean of the columns' norms is at most the 1-norm, and nearly always enough to tell.
+    passes = residuals < (10 * eps) * np.einsum("kj->k", norms)[:, None]
+    if passes.all():
+        return np.True_
+    bounds = 10 * n * eps * norms.max(axis=1)
+    return (residuals.max(axis=1) <= bounds) & np.isfinite(bounds)
 
 
 def solve_pencils(task: Task, stack: Stack, attempt: int = 0) -> None:
@@ -100,10 +153,8 @@ def _retry(task: Task, stack: Stack, solved: Array, attempt: int) -> None:
         return
     if attempt == _MIXED_ATTEMPTS:
         stack.status[~solved] = Status.NOT_CONVERGED
-    elif stack.b is not None and task.real_dtype == np.float32:
-        solve_again(solve_pencils, task, stack, solved)
-    elif stack.b is None and working_dtype(task).char in "fF":
-        solve_again(solve, task, stack, solved)
+    elif task.real_dtype == np.float32:
+        solve_again(solve if stack.b is None else solve_pencils, task, stack, solved)
     else:
         solve_again(functools.partial(_solve_mixed, attempt + 1), task, stack, solved)
 

@@ -17,7 +17,7 @@ from xlinalg._problem import Array, DType
 
 _PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _COMPLEX_KINDS = {"sy": "he", "or": "un"}
-_BLAS_ROUTINES = ("trsm", "trmm", "syrk")
+_BLAS_ROUTINES = ("gemm", "trsm", "trmm", "syrk")
 _REMEMBERED_QUERIES = 1024
 _work_lengths: dict[tuple[object, ...], dict[int, int]] = {}
 
