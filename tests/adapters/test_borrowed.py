@@ -84,14 +84,15 @@ class RocmCupy(emulator.PoisoningNumPy):
             UnownedMemory=lambda address, size, *_: (ctypes.c_char * size).from_address(address),
             MemoryPointer=lambda memory, offset: memory,
             using_allocator=contextlib.nullcontext,
+            get_current_stream=lambda: types.SimpleNamespace(use=lambda: None),
             Stream=types.SimpleNamespace(from_external=self._stream, null=self._stream(None)),
         )
 
     def _stream(self, handle):
         entered = self.entered
 
-        class Stream(contextlib.nullcontext):
-            def __enter__(self):
+        class Stream:
+            def use(self):
                 entered.append("null" if handle is None else handle.__cuda_stream__()[1])
 
         return Stream()

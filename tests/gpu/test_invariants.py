@@ -35,7 +35,7 @@ def test_a_wrong_hessenberg_form(rng, wrong):
     [
         (xlinalg.eigh, 8, "iterate"),
         (xlinalg.eigh, 70, "solve_pieces"),
-        (xlinalg.eigvalsh, 70, "bisect"),
+        (xlinalg.eigvalsh, 70, "bound_spectra"),
     ],
 )
 def test_a_wrong_tridiagonal(rng, function, n, entry, wrong):

@@ -78,6 +78,8 @@ class Run:
         self.target, self.n, self.seed, self._length = target, case.n, case.seed, case.length
         self.xp = target.device.xp if target.is_real_gpu else np
         self.rng = np.random.default_rng(case.seed)
+        # The host's route is LAPACK on either triangle, and cannot be held to the other's luck.
+        self.triangles = "LU" if target.device is None else "L"
 
     def solve(self, function, *operands, **options):
         pieces = []

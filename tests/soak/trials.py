@@ -44,7 +44,7 @@ def _value_errors(run, a, w, wanted=slice(None)):
     errors = _worst(distance / bound, _pair_errors(run, a, reference, vectors))
 
     def judge(one):
-        accuracy.assert_eigh(one(a), one(reference), one(vectors))
+        accuracy.assert_eigh(one(a), one(reference), one(vectors), run.triangles)
         accuracy.assert_eigvalsh(one(a), one(w), wanted)
 
     return errors, judge
@@ -58,7 +58,9 @@ def _subset(run):
 
 def eigh(run, a):
     w, v = _hermitian_call(run, xlinalg.eigh, a)
-    return _pair_errors(run, a, w, v), lambda one: accuracy.assert_eigh(*map(one, (a, w, v)))
+    return _pair_errors(run, a, w, v), lambda one: accuracy.assert_eigh(
+        *map(one, (a, w, v)), run.triangles
+    )
 
 
 def eigvalsh(run, a):
@@ -72,7 +74,7 @@ def eigh_subset(run, a):
 
     def judge(one):
         judge_values(one)
-        accuracy.assert_eigh(*map(one, (a, w, v)))
+        accuracy.assert_eigh(*map(one, (a, w, v)), run.triangles)
 
     return _worst(errors, _pair_errors(run, a, w, v)), judge
 

@@ -85,8 +85,11 @@ def _stacks(a, w, v):
     return a.reshape(-1, *a.shape[-2:]), w.reshape(-1, w.shape[-1]), v.reshape(-1, *v.shape[-2:])
 
 
-def assert_eigh(a, w, v):
-    """Check `eigh`'s results, all or a subset, for `a` with both triangles filled."""
+def assert_eigh(a, w, v, triangles="L"):
+    """Check `eigh`'s results, all or a subset, for `a` with both triangles filled.
+
+    LAPACK's own error depends on the triangle that it reads. It is the worst over `triangles`.
+    """
     a, w, v = _stacks(a, w, v)
     assert (w.dtype, v.dtype) == (np.finfo(a.dtype).dtype, a.dtype)
     assert (w[:, 1:] >= w[:, :-1]).all(), "values must ascend"
@@ -94,9 +97,16 @@ def assert_eigh(a, w, v):
     errors = np.stack([residual(a, w, v), orthogonality(v)], axis=1)
     for k in np.flatnonzero(~(errors <= (20 if small else 4)).all(axis=1)):
         assert not small, f"matrix {k}: residual and orthogonality {errors[k]}"
-        w_lapack, v_lapack = scipy.linalg.eigh(a[k], driver="evd")
-        lapack = np.array([residual(a[k], w_lapack, v_lapack), orthogonality(v_lapack)])
+        pairs = [scipy.linalg.eigh(a[k], lower=side == "L", driver="evd") for side in triangles]
+        lapack = np.max([[residual(a[k], *pair), orthogonality(pair[1])] for pair in pairs], axis=0)
         assert (errors[k] <= np.maximum(4, 3 * lapack)).all(), f"matrix {k}: {errors[k]}, {lapack}"
+
+
+def _hermitian_reference(a):
+    """LAPACK's way to the values alone errs in silence, and both ways stall on tiny entries."""
+    scale = scale_to_one(_in_double(a))[..., None]
+    scaled = a * scale[..., None]
+    return np.linalg.eigh(np.where(np.abs(scaled) < 1e-20, 0, scaled)).eigenvalues / scale
 
 
 def assert_eigvalsh(a, w, wanted=slice(None)):
@@ -104,7 +114,7 @@ def assert_eigvalsh(a, w, wanted=slice(None)):
     assert w.dtype == np.finfo(a.dtype).dtype
     assert (w[..., 1:] >= w[..., :-1]).all(), "values must ascend"
     bound = (20 if a.shape[-1] <= 32 else 4) * _unit(a) * _norm(_in_double(a))
-    error = np.abs(w - np.linalg.eigvalsh(_in_double(a))[..., wanted]).max(axis=-1)
+    error = np.abs(w - _hermitian_reference(a)[..., wanted]).max(axis=-1)
     assert (error <= bound).all(), f"matrices {np.flatnonzero(~(error <= bound))}"
 
 
@@ -158,11 +168,17 @@ def assert_eigvals(a, w):
     if a.dtype.kind == "f":
         assert_conjugate_pairs(w)
     assert_complete(a, w)
-    n = a.shape[-1]
-    for k, (matrix, values) in enumerate(zip(_in_double(a), _in_double(w), strict=True)):
-        scale = np.ldexp(1.0, -np.frexp(np.abs(matrix).max())[1])
-        matrix, values = matrix * scale, values * scale
-        bound = 20 * _unit(a) * _norm(matrix)
-        assert abs(values.sum() - np.trace(matrix)) <= bound, f"matrix {k}: wrong trace"
-        shifted = matrix - values[:: 1 + n * min(n, 32) // 256, None, None] * np.eye(n)
-        assert np.linalg.svdvals(shifted)[:, -1].max() <= bound, f"matrix {k}: not an eigenvalue"
+    for k, (matrix, values) in enumerate(zip(a, w, strict=True)):
+        scale = scale_to_one(matrix).astype(np.finfo(a.dtype).dtype)
+        if not (error := _backward_error(matrix * scale, values * scale)) <= 20:
+            lapack = _backward_error(matrix * scale, scipy.linalg.eigvals(matrix * scale))
+            assert error <= 10 * lapack, f"matrix {k}: no eigenvalue, {error} for {lapack}"
+
+
+def _backward_error(a, w):
+    """The least change that gives `a` the sum of `w`, or one of `w`, in units of n eps |A|."""
+    n, unit = len(a), _unit(a)
+    a, w = _in_double(a), _in_double(w)
+    shifted = a - w[:: 1 + n * min(n, 32) // 256, None, None] * np.eye(n)
+    change = max(abs(w.sum() - np.trace(a)), np.linalg.svdvals(shifted)[:, -1].max())
+    return change / (unit * max(_norm(a), 0.5))
