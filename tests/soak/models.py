@@ -105,8 +105,12 @@ def two_scales(d):
     return small_integers(d) * (d.coupling() ** d.integers(1, 2)) ** d.coin(d.n, d.n)
 
 
+def _reach(dtype):
+    return 30 if np.finfo(dtype).bits == 32 else 290
+
+
 def wide_range(d):
-    reach = 30 if np.finfo(d.dtype).bits == 32 else 290
+    reach = _reach(d.dtype)
     width = d.xp.floor(reach * d.uniform() ** 2)
     centre = d.xp.floor((reach - width) * (2 * d.uniform() - 1))
     exponents = centre + d.xp.rint(width * (2 * d.uniform(d.n, d.n) - 1))
@@ -192,6 +196,9 @@ def stack(xp, seed, models, batch, n, dtype):
         if count:
             a[start : start + count] = model(Draw(xp, rng, count, n, dtype))
             start += count
+    # A phase can take one part of an entry out of the range for which the bounds hold.
+    parts = a.view(float)
+    parts *= abs(parts) >= 10.0 ** -_reach(dtype)
     return (fill_hermitian(xp, a) if models is HERMITIAN else a).astype(dtype)
 
 
