@@ -10,6 +10,7 @@ ORDERS = [3, 8, 33], [2, 32, 130]
 
 
 def check_failure(route, function, a, poison):
+    route.length = None  # The indices are those of the stack as it is given.
     clean = route(function, a)
     a[1, 2, -1, 0] = poison
     before = a.copy()

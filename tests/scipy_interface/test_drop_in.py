@@ -151,6 +151,7 @@ def test_a_failure_names_the_matrix():
 
 def test_overwriting_saves_the_copy_of_a_fortran_matrix(rng):
     a = matrices.gaussian(rng, (150, 150), float)
+    linalg.eigvals(a)  # The first call imports.
 
     def peak_bytes(overwrite):
         given = np.asfortranarray(a)

@@ -52,7 +52,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, problems=PROBLEMS):
             interval.common_slice(device, values, (0, 1))
         factor = algebra.Factor(0, n * n, n, 1, 0)
         pair = algebra.Operands([factor, factor], a.dtype, batch, n)
-        if dtype in "fF":
+        if a.dtype.char in "fF":
             algebra.tiled_product(device, pair, n, n, 0)
         if n <= algebra.LARGEST_ORDER:
             algebra.product(device, pair, 0)

@@ -31,6 +31,9 @@ def memory_owned_by_graph(device: CupyGpu) -> Iterator[None]:
     _call(
         "cuStreamGetCaptureInfo_v2", stream, byref(c_int()), byref(number), byref(graph), None, None
     )
+    if not graph:  # An earlier error has ruined the capture.
+        yield
+        return
     if number.value not in _pools:
         _pools[number.value] = cuda.MemoryPool(cuda.get_allocator())
         _drop_pool_with(graph, number.value)
