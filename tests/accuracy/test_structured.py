@@ -111,3 +111,28 @@ def test_a_pencil_that_overflows_says_so(target, rng, n):
 def test_uplo_wins_over_the_default_of_lower(target):
     a = np.array([[0.0, 2.0], [5.0, 0.0]])
     np.testing.assert_allclose(target.call(xlinalg.eigh, a, lower=True, UPLO="U")[0], [-2, 2])
+
+
+def test_couplings_whose_squares_underflow(target):
+    a = np.zeros((4, 4), "complex64")
+    a[1, :2] = 7.7224e-22 - 6.3533e-22j, -9.9705e-25
+    a[2, 1] = 5.7553e-22 + 8.1778e-22j
+    a[3, 1:3] = -1.5026e-03 + 9.8865e-03j, 5.0626e-21 - 8.6238e-21j
+    assert accuracy.orthogonality(target.call(xlinalg.eigh, a)[1]) < 2
+
+
+@pytest.mark.parametrize("n", [17, 40])
+def test_balancing_blows_up_what_joins_an_isolated_eigenvalue(target, n):
+    entries = {
+        (0, 0): 1e17, (0, 11): -1e11, (2, 2): -0.01, (2, 5): 1e-19, (4, 8): -1e7, (4, 9): 1e5,
+        (4, 13): -1e-15, (5, 0): -1e-14, (5, 1): -1e10, (5, 2): -1e-4, (6, 3): 100, (6, 8): 0.01,
+        (7, 14): 1e15, (8, 7): 1e-17, (8, 8): -1e-23, (8, 16): 1e9, (9, 4): 1e16, (9, 8): -1e11,
+        (11, 2): 1e-24, (11, 11): -1e-15, (12, 11): -1e-4, (13, 13): -1e-7, (15, 2): -1e12,
+        (16, 5): -10, (16, 16): -1e-10,
+    }  # fmt: skip
+    a = np.zeros((n, n), "float32")
+    a[*zip(*entries, strict=True)] = list(entries.values())
+    w = target.call(xlinalg.eigvals, a)
+    assert np.abs(w).max() == pytest.approx(1e17, rel=1e-6)
+    accuracy.assert_eigvals(a, w)
+    accuracy.assert_eig(a, *target.call(xlinalg.eig, a))

@@ -81,6 +81,7 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
   if (!balanced) {
     team.sync();
     const Span span = isolate_eigenvalues(team, h, n, origin);
+    if (!zs) drop_isolated_couplings(team, h, n, span);
     if (equalize && equalize_norms(team, h, n, span, exponents) >= 2 && zs) {
       fresh.norms[0] = column_norm(team, a, n);
       fresh.norms[1] = column_norm(team, a.transposed(), n);

@@ -119,6 +119,7 @@ XL_KERNEL(THREADS) small_general(const Scalar* a, long long batch, int n, int ba
     }
     team.sync();
     const Span span = isolate_eigenvalues(team, work.h, n, work.origin);
+    if (!kWithVectors) drop_isolated_couplings(team, work.h, n, span);
     const int unevenness = scaling ? equalize_norms(team, work.h, n, span, work.exponents) : 0;
     exponent += rescale(team, work.h, n);
     team.sync();

@@ -57,6 +57,17 @@ XL_INLINE Span isolate_eigenvalues(const Team& team, Matrix<T> a, int n, int* or
   return span;
 }
 
+// Zeroes what joins the isolated eigenvalues to the rest, on which no eigenvalue depends.
+// Balancing can make those entries huge, and beside them the span would pass for rounding error.
+template <class Team, class T>
+XL_INLINE void drop_isolated_couplings(const Team& team, Matrix<T> a, int n, Span span) {
+  if (span.last - span.first == n - 1) return;
+  XL_SHARE_OUT(j, team, 0, n)
+#pragma unroll 1
+    for (int i = 0; i < (j > span.last ? j : smaller(j, span.first)); ++i) a(i, j) = T(0);
+  team.sync();
+}
+
 // The k for which column * 2^k and row * 2^-k are closest, or 0 if that gains too little.
 // In: the squared norms, and the exponent already applied to this index.
 template <class R>

@@ -10,8 +10,8 @@ struct JacobiRotation : Rotation<T> {
 
   // From cos(2 theta), by two inverse square roots and no division.
   XL_INLINE JacobiRotation(R first, R second, T above) {
-    // Keeps the squares normal without a branch.
-    constexpr R kTinyGap = R(sizeof(R) == 4 ? 0x1p-55 : 0x1p-490);
+    // Beside its square, one that underflows is far below rounding error. That spares a branch.
+    constexpr R kTinyGap = R(sizeof(R) == 4 ? 0x1p-48 : 0x1p-490);
     // A gap under rounding error is widened to it. Noise between equal eigenvalues would otherwise
     // turn them by 45 degrees in every sweep, and the iteration would converge only linearly.
     const R least_gap = multiply_add(Limits<R>::eps / 8, abs1(first), kTinyGap);
