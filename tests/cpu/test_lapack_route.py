@@ -230,3 +230,13 @@ def test_a_workspace_too_long_to_count_is_avoided(
     a = pencils.hermitian(rng, (40, 40), dtype)
     accuracy.assert_eigh(a, *xlinalg.eigh(a))
     assert [name for name, *_ in routines] == ["sytrd", routine, "ormtr"]
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [("complex64", 1e20), ("complex128", 1e200)])
+@pytest.mark.parametrize("power", [1, -1])
+def test_lapack_never_scales_for_complex_divide_and_conquer(rng, routines, dtype, scale, power):
+    """If it then fails, it undoes the scaling far beyond the end of the eigenvalues."""
+    a = pencils.hermitian(rng, (2, 40, 40), dtype)
+    a[1] *= scale**power
+    accuracy.assert_eigh(a, *xlinalg.eigh(pencils.spoil_unread(a, True, 1)))
+    assert [name for name, *_ in routines] == ["sytrd", "stedc", "ormtr"]

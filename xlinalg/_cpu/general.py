@@ -69,18 +69,24 @@ def solve(task: Task, stack: Stack, attempt: int = 0) -> None:
         if result is not None:
             result[...] = _unpacked(rows, pairs).mT
     solved = (info == 0) & _has_finite_vectors(stack)
-    if not problem.balance:
-        _retry(task, stack, solved, attempt)
-        return
-    rows = np.arange(1, n + 1)
-    uneven = ((factors != 1) & (rows >= first[:, None]) & (rows <= last[:, None])).any(axis=1)
-    if (chosen := np.flatnonzero(uneven & solved)).size:
+    # Uneven scaling can ruin the vectors, and so can the hundreds of sweeps that a cycle takes. In
+    # a large matrix those are lost in the bound.
+    doubtful = solved & (attempt < _MIXED_ATTEMPTS)
+    if n > SMALL_ORDER:
+        rows = np.arange(1, n + 1)
+        doubtful &= ((factors != 1) & (rows >= first[:, None]) & (rows <= last[:, None])).any(
+            axis=1
+        )
+    if (problem.left or problem.right) and (chosen := np.flatnonzero(doubtful)).size:
         given, values = matrices[chosen], values[chosen]
         if stack.right is not None:
             solved[chosen] &= _has_small_residual(given, values, stack.right[chosen])
         if stack.left is not None:
             solved[chosen] &= _has_small_residual(given.mT, values, stack.left[chosen].conj())
-    solve_again(_solve_unbalanced, task, stack, solved)
+    if problem.balance:
+        solve_again(_solve_unbalanced, task, stack, solved)
+    else:
+        _retry(task, stack, solved, attempt)
 
 
 def _solve_unbalanced(task: Task, stack: Stack) -> None:
@@ -88,7 +94,7 @@ def _solve_unbalanced(task: Task, stack: Stack) -> None:
 
 
 def _has_small_residual(a: Array, values: Array, vectors: Array) -> Array:
-    """Balancing can ruin the vectors, and LAPACK does not look. NaN and overflow never pass."""
+    """NaN and overflow never pass."""
     (batch, n), eps = values.shape, np.finfo(vectors.dtype).eps
     # Not NumPy's product for large matrices: its BLAS's threads would spin beside SciPy's.
     if n <= SMALL_ORDER:

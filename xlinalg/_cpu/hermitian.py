@@ -12,25 +12,36 @@ from numpy.linalg import eigh, eigvalsh
 
 from xlinalg._cpu import lapack, subset
 from xlinalg._cpu.lapack import Work, scratch
-from xlinalg._cpu.pieces import hermitian_copy, lapack_triangle, solve_again, suits_gufunc
+from xlinalg._cpu.pieces import (
+    SMALL_ORDER,
+    hermitian_copy,
+    lapack_triangle,
+    part_read,
+    solve_again,
+    suits_gufunc,
+    working_dtype,
+)
 from xlinalg._problem import Array, DType, Stack, Status, Task
 
 _Solution = tuple[Array, Array, Array]
 """Values, conjugated vectors as rows, and whether each matrix got all that was asked for."""
 _LARGEST_CLOSED_FORM = 2
+_LARGEST_UNDIVIDED = 25
+_UNSCALED_RANGES = {"F": 1e15, "D": 1e145}
 _LEAST_SQUARES = {"f": 2.0**-100, "d": 2.0**-960}
 
 
 def solve(task: Task, stack: Stack) -> None:
     problem, driver = task.problem, task.problem.driver
-    if suits_gufunc(task) and driver in (None, "evd") and _solve_by_gufunc(task, stack):
+    suits_evd = driver in (None, "evd") and _is_safe_for_evd(task, stack.a)
+    if suits_evd and suits_gufunc(task) and _solve_by_gufunc(task, stack):
         return
     a, wanted = hermitian_copy(task, stack.a), slice(None)
     is_subset = task.count < task.n or problem.interval
     # For all the values alone, every driver takes the same steps, and none checks them.
     only_all_values = not problem.right and task.count == task.n
-    outgrows_evd = driver in (None, "evd") and not lapack.can_count(2 * task.n**2)
-    if (driver is None and is_subset) or only_all_values or outgrows_evd:
+    avoids_evd = driver in (None, "evd") and not suits_evd
+    if (driver is None and is_subset) or only_all_values or avoids_evd:
         values, rows, solved, wanted = subset.solve(task, a)
     elif driver in ("evr", "evx"):
         # Inside a cluster these return too few pairs, or none.
@@ -39,6 +50,24 @@ def solve(task: Task, stack: Stack) -> None:
         values, rows, solved = _by_full_driver(task, a, driver or "evd")
     _store(stack, values, rows, wanted)
     solve_again(_solve_carefully, task, stack, solved)
+    _mend_orthogonality(task, stack)
+
+
+def _is_safe_for_evd(task: Task, a: Array) -> bool:
+    """xHEEVD writes beyond its values if it has scaled a matrix, divided it, and then failed."""
+    if task.n <= _LARGEST_UNDIVIDED or not task.problem.right:
+        return True
+    if not lapack.can_count(2 * task.n**2):
+        return False
+    if task.dtype.kind != "c":
+        return True
+    limit = _UNSCALED_RANGES[working_dtype(task).char]
+    # The diagonal is enough to tell for most, and lies in either triangle.
+    least = np.abs(a.diagonal(0, 1, 2).real).max(axis=1).min()
+    if float(least) < 1 / limit:
+        least = np.abs(part_read(task, a)).max(axis=(1, 2)).min()
+    parts = np.ascontiguousarray(a).view(a.real.dtype)
+    return bool(1 / limit <= float(least) and float(max(parts.max(), -parts.min())) <= limit)
 
 
 def _solve_carefully(task: Task, stack: Stack) -> None:
@@ -70,7 +99,18 @@ def _solve_by_gufunc(task: Task, stack: Stack) -> bool:
     except np.linalg.LinAlgError:
         return False
     stack.values[...] = values[:, wanted]
+    _mend_orthogonality(task, stack)
     return True
+
+
+def _mend_orthogonality(task: Task, stack: Stack) -> None:
+    """Divide and conquer can pass the bound for small matrices, and the QR iteration does not."""
+    if stack.right is None or not _LARGEST_UNDIVIDED < task.n <= SMALL_ORDER:
+        return
+    if task.real_dtype == np.float64 and task.problem.driver is None:
+        errors = np.abs(stack.right.conj().mT @ stack.right - np.eye(task.count)).sum(axis=1)
+        by_qr = task._replace(problem=task.problem._replace(driver="ev"))
+        solve_again(solve, by_qr, stack, errors.max(axis=1) < 10 * task.n * np.finfo(float).eps)
 
 
 def _is_consistent(task: Task, a: Array, values: Array) -> bool:
@@ -112,7 +152,8 @@ def _by_full_driver(task: Task, a: Array, driver: str) -> _Solution:
         values,
         *work,
     )
-    return values, a, info == 0
+    wanted = slice(task.first, task.first + task.count)
+    return values[:, wanted], a[:, wanted], info == 0
 
 
 def _by_range_driver(task: Task, a: Array, driver: str) -> _Solution:

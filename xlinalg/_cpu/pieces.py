@@ -62,10 +62,10 @@ def solve_finite(solver: PieceSolver, task: Task, stack: Stack) -> None:
         if np.isfinite(stack.a).all() and (stack.b is None or np.isfinite(stack.b).all()):
             solver(task, stack)
             return
-        stack = stack._replace(a=_part_read(task, stack.a))
+        stack = stack._replace(a=part_read(task, stack.a))
         finite = np.isfinite(stack.a).all(axis=(1, 2))
         if stack.b is not None:
-            b = _part_read(task, stack.b)
+            b = part_read(task, stack.b)
             finite &= np.isfinite(b).all(axis=(1, 2))
             stack = stack._replace(b=b)
         stack.status[~finite] = Status.NOT_FINITE
@@ -99,7 +99,7 @@ def _solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) 
             result[chosen] = getattr(part, name)
 
 
-def _part_read(task: Task, matrices: Array) -> Array:
+def part_read(task: Task, matrices: Array) -> Array:
     if not task.problem.hermitian:
         return matrices
     triangle = np.tril(matrices) if task.problem.lower else np.triu(matrices)

@@ -129,6 +129,12 @@ XL_INLINE Complex<RealOf<T>> unscaled_eigenvalue(Complex<RealOf<T>> value, int e
   return result;
 }
 
+// Inlined, this rare step would slow the common ones by a tenth.
+template <class T>
+__device__ __noinline__ Complex<RealOf<T>> rare_shift(Matrix<T> h, int first, int last, int attempt) {
+  return exceptional_shift(h, first, last, attempt);
+}
+
 // Returns whether the iteration converged.
 template <bool kVectors, int Lines = 1, class Team, class T>
 XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, Matrix<T> z,
@@ -157,7 +163,7 @@ XL_INLINE bool reduce_to_schur(const Team& team, Matrix<T> h, int n, Span span, 
 
     auto shifts = trailing_shifts(h, block.last);
     if (sweeps % kExceptionalEvery == 0) {
-      shifts.first = exceptional_shift(h, block.first, block.last, sweeps / kExceptionalEvery - 1);
+      shifts.first = rare_shift(h, block.first, block.last, sweeps / kExceptionalEvery - 1);
       shifts.second = conj(shifts.first);
     }
     sweep<kVectors, Lines>(team, h, n, block, shifts, z);
