@@ -11,7 +11,7 @@ import xlinalg
 from benchmarks.checks import check, value_error
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from tests.support import accuracy
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 # Peers may be less accurate than xlinalg promises to be, but not wrong.
 PEER_BOUND = 1000

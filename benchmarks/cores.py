@@ -15,14 +15,14 @@ import numpy as np
 import scipy.linalg
 import threadpoolctl
 
-from xlinalg._solve.plans import usable_cores
+from xlinalg._engine.plans import usable_cores
 
 
-def prepare(call: str, a: np.ndarray) -> Callable[[], Any]:
+def prepare(call: str, a: np.ndarray, **options: Any) -> Callable[[], Any]:
     """Deals the stack out. The function returned solves it, and gives the first matrix's result."""
     pipes = _workers()[: len(a)]
     for pipe, piece in zip(pipes, np.array_split(a, len(pipes)), strict=True):
-        pipe.send((call, piece))
+        pipe.send((call, piece, options))
     for pipe in pipes:
         pipe.recv()
 
@@ -50,18 +50,18 @@ def _serve(pipe: Any) -> None:
     while True:
         message = pipe.recv()
         if isinstance(message, tuple):
-            call, piece = message
+            call, piece, options = message
             pipe.send(None)
         else:
-            first = _solve(call, piece)
+            first = _solve(call, piece, options)
             pipe.send(first if message == "solve and show" else None)
 
 
-def _solve(call: str, piece: np.ndarray) -> Any:
-    if piece.shape[-1] <= 32:
+def _solve(call: str, piece: np.ndarray, options: dict[str, Any]) -> Any:
+    if piece.shape[-1] <= 32 and hasattr(np.linalg, call):
         result = getattr(np.linalg, call)(piece)
         return tuple(x[:1] for x in result) if isinstance(result, tuple) else result[:1]
     # NumPy would solve single precision in double.
-    options = {"driver": "evd"} if call.endswith("h") else {}
+    options = {"driver": "evd"} if call.endswith("h") else options
     first, *_ = [getattr(scipy.linalg, call)(a, check_finite=False, **options) for a in piece]
-    return tuple(x[None] for x in first) if isinstance(first, tuple) else first[None]
+    return tuple(np.asarray(x)[None] for x in first) if isinstance(first, tuple) else first[None]

@@ -12,7 +12,7 @@ import cupy
 
 from benchmarks import cores, vendor_peers
 from benchmarks.harness import measure
-from xlinalg._solve.plans import usable_cores
+from xlinalg._engine.plans import usable_cores
 
 SLICE_MS = 20
 SLOW_MS = 250

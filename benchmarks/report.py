@@ -40,7 +40,7 @@ class Results:
 
 
 def plot(rows: list[Row], path: Path) -> None:
-    """A line for each call and shape, with a mark at each dtype's ratio and at the target."""
+    """A line for each call and shape, with a mark at each dtype's ratio."""
     from matplotlib.figure import Figure
 
     def label(row: Row) -> str:
@@ -52,8 +52,6 @@ def plot(rows: list[Row], path: Path) -> None:
     for dtype, marker in zip(DTYPES, "osD^", strict=True):
         if points := [(r.ratio, places[label(r)]) for r in rows if r.dtype == dtype]:
             axes.scatter(*zip(*points, strict=True), s=22, marker=marker, label=dtype, zorder=3)
-    if targets := {(r.target, places[label(r)]) for r in rows if r.target is not None}:
-        axes.scatter(*zip(*targets, strict=True), s=110, c="black", marker="|", label="target")
     axes.axvline(1, color="gray", linewidth=1)
     axes.set(xscale="log", xlabel="the fastest peer's time over xlinalg's")
     axes.xaxis.set_major_formatter("{x:g}x")

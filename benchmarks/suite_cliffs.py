@@ -8,10 +8,11 @@ from typing import Any
 import xlinalg
 from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
-from xlinalg._gpu import large_hermitian
-from xlinalg._gpu.cupy_device import find_gpus
-from xlinalg._gpu.device import DeviceFacts
-from xlinalg._problem import Problem, describe
+from tests.support.calls import task_of
+from xlinalg._backends.gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.device import DeviceFacts
+from xlinalg._backends.gpu.schedule import schedule_for
+from xlinalg._decompositions.eigh import large
 
 FIRST_ORDER, LAST_ORDER = 33, 1100
 # Above the last order, only those that begin a tile are looked at.
@@ -39,8 +40,9 @@ def _batches(n: int) -> list[int]:
 
 
 def _kernels(facts: DeviceFacts, call: str, batch: int, dtype: str, n: int) -> set[Any]:
-    task = describe(Problem(hermitian=True, right=call == "eigh"), (batch, n, n), dtype).task
-    modules = (launch.module for launch in large_hermitian.schedule_for(facts, task).launches)
+    task = task_of(getattr(xlinalg, call), dtype, n, batch)
+    planner = large.plan_pairs if call == "eigh" else large.plan_values
+    modules = (launch.module for launch in schedule_for(facts, planner, task).launches)
     return {(module.file, *module.defines.items()) for module in modules}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xlinalg
 from benchmarks.checks import check
 from benchmarks.harness import Row, Selection, gaussian, measure
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 BATCH, ORDER = 10**7, 3
 

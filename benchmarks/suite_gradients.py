@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import xlinalg
 from benchmarks.harness import Row, Selection, measure
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 DTYPE = "float32"
 CHECKED_MATRICES = 32

@@ -12,7 +12,7 @@ import numpy as np
 import xlinalg
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from tests.support import accuracy
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 _STREAMED = ((8192, 32), (2048, 64))
 _CAPPED = (262_144, 16)

@@ -10,7 +10,7 @@ import numpy as np
 import xlinalg
 from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 SHAPES = ((8192, 32), (512, 128), (1, 2048))
 # The standard call's time over each variant's.

@@ -6,9 +6,9 @@ returns the values, or the values and the vectors as columns. The vectors are tr
 
 import cupy
 
-from xlinalg._gpu.cupy_device import gpu
-from xlinalg._gpu.device import blocks_for
-from xlinalg._gpu.vendor import Backend, Call, backend_for
+from xlinalg._backends.gpu.cupy_device import gpu
+from xlinalg._backends.gpu.device import blocks_for
+from xlinalg._backends.gpu.vendor import Backend, Call, backend_for
 
 STREAMS = 16
 SCRATCH_BYTES = 16 * 2**30

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import targets
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 # The libraries share one GPU, and JAX would otherwise take most of it.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

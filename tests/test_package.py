@@ -17,6 +17,8 @@ def test_public_names():
         "eigvalsh",
         "explain",
         "funmh",
+        "hessenberg",
+        "schur",
         "show_config",
     ]
 

@@ -14,9 +14,9 @@ import threadpoolctl
 
 import xlinalg
 from tests import emulator
-from xlinalg._cpu import threads
-from xlinalg._gpu import cupy_device
-from xlinalg._gpu.vendor import library
+from xlinalg._backends.cpu import threads
+from xlinalg._backends.gpu import cupy_device
+from xlinalg._backends.gpu.vendor import library
 
 
 def output_of(program):

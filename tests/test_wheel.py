@@ -94,7 +94,7 @@ def test_the_drop_in_the_bar_and_the_kernel_sources_work_there(python, site):
     script = """
 import numpy as np, xlinalg
 from xlinalg.scipy import linalg
-from xlinalg._gpu.source import ModuleSpec
+from xlinalg._backends.gpu.source import ModuleSpec
 
 assert np.allclose(linalg.eigvalsh([[2, 1], [1, 2]]), [1, 3])
 assert np.allclose(xlinalg.eigvals([[2]], progress=True), 2)

@@ -3,10 +3,13 @@
 import importlib as _importlib
 import typing as _typing
 
-from xlinalg._api import eig, eigh, eigvals, eigvalsh
-from xlinalg._funmh import funmh
+from xlinalg._core.errors import FallbackWarning, LinAlgError
+from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
+from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
+from xlinalg._decompositions.hessenberg.api import hessenberg
+from xlinalg._decompositions.schur.api import schur
+from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
-from xlinalg._results import EighResult, EigResult, FallbackWarning, LinAlgError
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +23,8 @@ __all__ = [
     "eigvalsh",
     "explain",
     "funmh",
+    "hessenberg",
+    "schur",
     "show_config",
 ]
 

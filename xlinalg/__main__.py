@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import xlinalg
-from xlinalg._gpu.cupy_device import find_gpus
-from xlinalg._problem import Array
+from xlinalg._backends.gpu.cupy_device import find_gpus
+from xlinalg._core.arrays import Array
 
 _BATCH, _ORDER = 10_000, 8
 _RESIDUAL_BOUND = 20

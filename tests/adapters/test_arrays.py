@@ -156,5 +156,5 @@ def test_the_route_is_that_of_the_arrays_device(library):
     a = library.put(PAIR)
     route = "small_hermitian" if library.on_gpu else "lapack"
     assert xlinalg.explain(xlinalg.eigh, a).route == route
-    with pytest.raises(ValueError, match="solves only general"):
+    with pytest.raises(ValueError, match="solves only eig, schur"):
         xlinalg.eigh(a, route="small_general")

@@ -13,8 +13,8 @@ import xlinalg
 from tests import emulator
 from tests.support import pencils
 from tests.support.accuracy import assert_eigh
+from tests.support.calls import task_of
 from xlinalg._adapters import borrowed
-from xlinalg._problem import Problem
 
 CPU, CUDA, PINNED_CUDA, ROCM, PINNED_ROCM = 1, 2, 3, 10, 11
 
@@ -116,7 +116,7 @@ def amd_gpu(monkeypatch):
 
 def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch, amd_gpu, rng):
     torch = pytest.importorskip("torch")
-    from xlinalg._adapters.torch import direct
+    from xlinalg._adapters.torch import direct, private
 
     a = pencils.definite(rng, (600, 3, 3), np.float32)
     with monkeypatch.context() as patch:
@@ -125,9 +125,8 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
         patch.setattr(torch.Tensor, "is_cuda", True)
         patch.setattr(torch.Tensor, "get_device", lambda self: 0)
         patch.setattr(torch.Tensor, "__dlpack_device__", lambda self: (ROCM, 0))
-        patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
-        patch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
-        patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda index: 0x7F00, raising=False)
+        patch.setattr(private, "current_gpu", lambda: 0)
+        patch.setattr(private, "current_stream_address", lambda index: 0x7F00)
         leaf = torch.from_numpy(a)[1::2].requires_grad_()
         xlinalg.funmh(leaf, torch.log, errors="nan").diagonal(0, -2, -1).sum().backward()
         (by_values,) = torch.autograd.grad(xlinalg.eigvalsh(leaf, errors="nan").log().sum(), leaf)
@@ -135,7 +134,7 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
     np.testing.assert_allclose(by_values.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
     assert (set(amd_gpu.xp.entered), amd_gpu.waits) == ({0x7F00}, 0)
     launched = {file for file, *_ in amd_gpu._kernels}
-    assert {"product", "function_value", "function_gradient"} <= launched
+    assert {"small_product", "function_value", "function_gradient"} <= launched
 
 
 @pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])
@@ -148,8 +147,8 @@ def test_xlas_buffers_on_rocm_come_by_dlpack_and_are_solved_on_its_stream(
     a, w, v = buffers = [Exporter(ROCM) for _ in range(3)]
     a.array = pencils.hermitian(rng, (5, 3, 3), np.float32)
     w.array, v.array = np.empty((5, 3), np.float32), np.empty((5, 3, 3), np.float32)
-    callback = adapter._callback(Problem(True, True, errors="nan"))
-    callback(types.SimpleNamespace(stream=address), [w, v], a, None)
+    callback = adapter._callback(task_of(xlinalg.eigh, "f", 3, 5, errors="nan").call)
+    callback(types.SimpleNamespace(stream=address), [w, v], a)
     assert_eigh(*(buffer.array for buffer in buffers))
     assert (amd_gpu.xp.entered, amd_gpu.waits) == ([stream], 0)
 

@@ -7,8 +7,8 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy
+from tests.support.calls import watch_chunks
 from tests.support.matrices import gaussian, hermitian_part
-from xlinalg import _routes
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -24,13 +24,8 @@ def one_thread():
 @pytest.fixture
 def solves(monkeypatch):
     """The length of each stack that a route solves in this process."""
-    seen, solve = [], _routes.Route.solve
-
-    def recording(route, device, task, stack):
-        seen.append(task.batch)
-        solve(route, device, task, stack)
-
-    monkeypatch.setattr(_routes.Route, "solve", recording)
+    seen = []
+    watch_chunks(monkeypatch, lambda task: seen.append(task.batch))
     return seen
 
 
@@ -153,7 +148,7 @@ def test_on_a_cluster_each_chunk_is_solved_once(client, a):
         results = dask.compute(w, v, scheduler=client)
     accuracy.assert_eigh(a, *results)
     names = [str(task["key"]) for task in stream.data]
-    assert sum("xlinalg-eigh" in name and "-v" not in name for name in names) == 10
+    assert sum("xlinalg-eigh" in name and "-result" not in name for name in names) == 10
 
 
 def test_on_a_cluster_a_failure_is_named_in_the_whole_array(client, a):

@@ -9,7 +9,7 @@ import pytest
 import xlinalg
 from tests.support import accuracy, pencils
 from tests.support.libraries import library_fixture
-from xlinalg._gpu import capture
+from xlinalg._backends.gpu import capture
 
 pytestmark = pytest.mark.gpu
 in_torch = library_fixture("torch-gpu")

@@ -7,8 +7,9 @@ import xlinalg
 from tests.support import losses
 from tests.support.libraries import library_fixture
 from tests.support.matrices import gaussian
-from xlinalg._derivatives import Algebra, matrix_function
-from xlinalg._gpu import algebra
+from xlinalg._derivatives import kernels as algebra
+from xlinalg._derivatives import matrix_function
+from xlinalg._derivatives.algebra import Algebra
 
 in_torch = library_fixture("torch-gpu")
 

@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from tests.emulator import build
-from xlinalg._gpu.device import DeviceFacts, Gpu
+from xlinalg._backends.gpu.device import DeviceFacts, Gpu
 
 # Few processors, so that kernels which size their grid by them stay cheap.
 HOPPER = DeviceFacts("cuda", "emulated H100", "sm_90", 32, 227 * 1024, 4, 2**33)
@@ -34,9 +34,10 @@ class PoisoningNumPy:
 
     @staticmethod
     def empty(shape, dtype=float):
-        array = np.empty(shape, dtype)
-        array.reshape(-1).view(np.uint8).fill(0xFF)
-        return array
+        # Aligned as a GPU's allocations are.
+        size = math.prod(np.atleast_1d(shape).tolist()) * np.dtype(dtype).itemsize
+        memory = np.full(size + 256, 0xFF, np.uint8)
+        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 256)
 
     def empty_like(self, model, dtype=None):
         return self.empty(model.shape, dtype or model.dtype)
@@ -60,7 +61,7 @@ class EmulatedGpu(Gpu):
         """How often the host has waited for the device."""
 
     def _load(self, spec, entry, cooperative):
-        def launch(grid, threads, *arguments, shared_bytes=0):
+        def launch(grid, threads, shared_bytes, arguments):
             grid = (*(grid if isinstance(grid, tuple) else (grid,)), 1, 1)[:3]
             assert min(grid) > 0, grid
             assert max(grid[1:]) < 2**16, grid
@@ -75,15 +76,15 @@ class EmulatedGpu(Gpu):
     def _run(self, spec, entry, grid, threads, arguments, shared_bytes, cooperative):
         caller = getattr(build.module(spec, self.contract), f"call_{entry}")
         assert len(arguments) == caller(None), f"{entry} takes {caller(None)} arguments"
-        words = (ctypes.c_longlong * len(arguments))(*map(as_word, arguments))
+        words = (ctypes.c_longlong * len(arguments))(*arguments)
         shape = map(int, (*grid, threads, shared_bytes, spec.lanes))
         single = spec.dtype.char in "fF"
         manner = (self.reverse, cooperative, single, self.noise)
         if fault := build.runtime().emulate(caller, words, *shape, *manner):
             raise RuntimeError(f"{entry}: {FAULTS[fault]}")
 
-    def address(self, array):
-        return array.ctypes.data
+    def addresses(self, arguments):
+        return list(map(as_word, arguments))
 
     def free_bytes(self):
         return self.facts.total_bytes

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 
-from xlinalg._gpu.cupy_device import COMPILER_OPTIONS
+from xlinalg._backends.gpu.cupy_device import COMPILER_OPTIONS
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
 

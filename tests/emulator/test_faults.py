@@ -35,7 +35,7 @@ class Sample(NamedTuple):
 
 def run(entry, *arguments, **manner):
     kernel = emulator.EmulatedGpu(**manner)._load(Sample(), entry, cooperative=False)
-    kernel(1, 64, *arguments, shared_bytes=256)
+    kernel(1, 64, 256, list(map(emulator.as_word, arguments)))
 
 
 @pytest.mark.parametrize("reverse", [False, True])

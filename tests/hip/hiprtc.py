@@ -5,7 +5,7 @@ import functools
 import os
 from pathlib import Path
 
-from xlinalg._gpu.cupy_device import COMPILER_OPTIONS
+from xlinalg._backends.gpu.cupy_device import COMPILER_OPTIONS
 
 INSTALL = "micromamba create -y -p build/hip -c conda-forge hip-runtime-amd=6.3.3"
 DEFAULT_ROOTS = (Path(__file__).parents[2] / "build" / "hip", Path("/opt/rocm"))

@@ -8,7 +8,7 @@ import pytest
 
 from tests import emulator
 from xlinalg._adapters import borrowed
-from xlinalg._gpu import cupy_device
+from xlinalg._backends.gpu import cupy_device
 
 PROPERTIES = {
     "name": b"AMD Instinct MI300X",

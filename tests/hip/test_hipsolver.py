@@ -11,8 +11,8 @@ import xlinalg
 from tests import emulator
 from tests.emulator import build
 from tests.support import accuracy, hipsolver, matrices
-from xlinalg._gpu.vendor import BACKENDS, describe_library, library
-from xlinalg._gpu.vendor.prototypes import HIPSOLVER, symbol_of
+from xlinalg._backends.gpu.vendor import BACKENDS, describe_library, library
+from xlinalg._backends.gpu.vendor.prototypes import HIPSOLVER, symbol_of
 
 ROCM_7_0, ROCM_7_13 = False, True
 

@@ -4,15 +4,14 @@ import collections
 import itertools
 import os
 
-import numpy as np
 import pytest
 
 from tests import emulator
 from tests.hip import hiprtc
 from tests.support import hipsolver
-from tests.support.instantiations import PROBLEMS, Recorder, instantiations
-from xlinalg import _routes
-from xlinalg._problem import Task
+from tests.support.calls import task_of
+from tests.support.instantiations import CALLS, Recorder, instantiations
+from xlinalg._engine import routing
 
 GPUS = [
     emulator.CDNA._replace(name="MI250X", architecture="gfx90a", processors=110),
@@ -60,9 +59,11 @@ def test_every_kernel_file_compiles(facts):
 @gpus
 def test_own_kernels_serve_every_problem_without_hipsolver(facts):
     device = Recorder(facts)
-    for problem, dtype, n, batch in itertools.product(PROBLEMS, "fdFD", (*ORDERS, 8192), (1, 999)):
-        route = _routes.choose(device, Task(problem, np.dtype(dtype), n, batch))
-        assert route.on_gpu, (problem, dtype, n, batch)
+    for (function, options), dtype, n, batch in itertools.product(
+        CALLS.values(), "fdFD", (*ORDERS, 8192), (1, 999)
+    ):
+        route = routing.choose(device, task_of(function, dtype, n, batch, **options))
+        assert route.on_gpu, (function, dtype, n, batch)
 
 
 @gpus
@@ -83,3 +84,10 @@ def test_a_missing_hiprtc_fails_with_the_install_command(monkeypatch, tmp_path):
     monkeypatch.setenv("XLINALG_TEST_HIP", str(tmp_path))
     with pytest.raises(FileNotFoundError, match=r"micromamba create .* hip-runtime-amd"):
         hiprtc.find()
+
+
+def test_launch_bounds_leave_small_blocks_their_registers():
+    """HIP counts waves on a SIMD where CUDA counts blocks, and the same number would spill."""
+    specs = instantiations(GPUS[0], "f", [(999, 64)], ["eig"])
+    spec = next(spec for spec in specs if spec.file == "general_reflect")
+    assert max(numbers_in(hiprtc.compile_module(spec, "gfx90a"), "vgpr_spill_count")) <= 16

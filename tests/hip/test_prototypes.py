@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from rocm.bindings import hip, hipsolver
 
-from xlinalg._gpu.vendor.prototypes import DATA_TYPES, HIPSOLVER, PROTOTYPES, symbol_of
+from xlinalg._backends.gpu.vendor.prototypes import DATA_TYPES, HIPSOLVER, PROTOTYPES, symbol_of
 
 DECLARATIONS = Path(hipsolver.__file__).with_name("cyhipsolver.pxd").read_text()
 BY_VALUE = {

@@ -52,7 +52,9 @@ def test_every_other_name_is_scipys():
     exec("from xlinalg.scipy.linalg import *", imported)
     for name in scipy.linalg.__all__:
         assert name in dir(linalg)
-        assert (imported[name] is getattr(scipy.linalg, name)) == (name not in NAMES)
+        assert (imported[name] is getattr(scipy.linalg, name)) == (
+            name not in (*NAMES, "schur", "hessenberg")
+        )
     assert linalg.lapack is scipy.linalg.lapack
     with pytest.raises(AttributeError, match="eigen"):
         _ = linalg.eigen

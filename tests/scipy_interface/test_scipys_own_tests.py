@@ -1,9 +1,10 @@
-"""SciPy's tests of its eigenvalue functions, run from where they are installed on the drop-in.
+"""SciPy's tests of the functions that we serve, run from where they are installed on the drop-in.
 
 They run on the host, and again with every operand moved to where our kernels solve it.
 """
 
 import functools
+import inspect
 
 import numpy as np
 import pytest
@@ -34,22 +35,26 @@ def on(target, function):
         return operand
 
     @functools.wraps(function)
-    def wrapper(a, b=None, *arguments, **options):
-        operands = moved(a), moved(b)
-        results = function(*operands, *arguments, **options)
-        for given, operand in zip((a, b), operands, strict=True):
-            if isinstance(given, np.ndarray):
-                given[...] = target.get(operand)
+    def wrapper(*arguments, **options):
+        call = inspect.signature(function).bind(*arguments, **options)
+        given = {name: call.arguments[name] for name in "ab" if name in call.arguments}
+        call.arguments.update({name: moved(operand) for name, operand in given.items()})
+        results = function(*call.args, **call.kwargs)
+        for name, operand in given.items():
+            if isinstance(operand, np.ndarray):
+                operand[...] = target.get(call.arguments[name])
         is_one = not isinstance(results, tuple | list)
-        assert isinstance(results if is_one else results[-1], target.device.xp.ndarray)
-        return target.get(results) if is_one else type(results)(map(target.get, results))
+        assert isinstance(results if is_one else results[0], target.device.xp.ndarray)
+        if is_one:
+            return target.get(results)
+        return type(results)(x if isinstance(x, int) else target.get(x) for x in results)
 
     return wrapper
 
 
 @pytest.fixture(autouse=True)
 def _drop_in(target, monkeypatch):
-    for name in ("eig", "eigvals", "eigh", "eigvalsh"):
+    for name in ("eig", "eigvals", "eigh", "eigvalsh", "schur", "hessenberg"):
         function = getattr(linalg, name)
         monkeypatch.setattr(test_decomp, name, on(target, function) if target.device else function)
     # Some of the tests draw from NumPy's global generator.
@@ -65,4 +70,12 @@ class TestEig(test_decomp.TestEig):
 
 
 class TestEigh(test_decomp.TestEigh):
+    pass
+
+
+class TestSchur(test_decomp.TestSchur):
+    pass
+
+
+class TestHessenberg(test_decomp.TestHessenberg):
     pass

@@ -4,7 +4,7 @@ import pytest
 import xlinalg
 from tests.support import accuracy, matrices
 from tests.support.losses import with_spectrum
-from xlinalg._gpu import interval
+from xlinalg._decompositions.eigh import interval
 
 
 @pytest.mark.parametrize("n", [3, 6, 32, 40, 100, 300])

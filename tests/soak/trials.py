@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 import xlinalg
 from tests.soak import models
-from tests.support import accuracy, pencils
+from tests.support import accuracy, forms, pencils
 
 
 def _worst(*errors):
@@ -148,6 +149,46 @@ def eigvals(run, a):
     return _general_errors(a, w), lambda one: accuracy.assert_eigvals(one(a), one(w))
 
 
+def _form_errors(a, form, basis, is_right):
+    return _worst(forms.factor_error(a, form, basis) / 20, ~is_right * 1e9)
+
+
+def schur(run, a):
+    results = run.solve(xlinalg.schur, a)
+    errors = _form_errors(a, *results, forms.is_schur(results[0]))
+    return errors, lambda one: forms.assert_schur(*map(one, (a, *results)))
+
+
+def schur_sorted(run, a):
+    """A swap can move an ill-conditioned eigenvalue across the axis, so the order is checked only
+    where the count is not that of the unsorted form."""
+    t, z, count = run.solve(xlinalg.schur, a, sort="lhp")
+    expected = (run.solve(xlinalg.schur, a)[0].diagonal(0, 1, 2).real < 0).sum(axis=1)
+
+    def judge(one):
+        if one(count) >= 0:
+            forms.assert_schur(*map(one, (a, t, z)))
+            if one(count) == one(expected) or forms.left_half_error(one(t), one(count)) <= 20:
+                return
+        assert_lapack_cannot_sort(one(a))
+
+    return _form_errors(a, t, z, forms.is_schur(t) & (count == expected)), judge
+
+
+def assert_lapack_cannot_sort(a):
+    try:
+        scipy.linalg.schur(a, sort="lhp")
+    except np.linalg.LinAlgError:
+        return
+    raise AssertionError("not sorted, and LAPACK sorts it")
+
+
+def hessenberg(run, a):
+    results = run.solve(xlinalg.hessenberg, a, calc_q=True)
+    errors = _form_errors(a, *results, forms.is_hessenberg(results[0]))
+    return errors, lambda one: forms.assert_hessenberg(*map(one, (a, *results)))
+
+
 class Trial(NamedTuple):
     run: Callable
     models: tuple
@@ -167,5 +208,8 @@ TRIALS = {
         Trial(eig_unbalanced, models.GENERAL, 1),
         Trial(eig_left, models.GENERAL, 1),
         Trial(eigvals, models.GENERAL, 2),
+        Trial(schur, models.GENERAL, 1),
+        Trial(schur_sorted, models.GENERAL, 1),
+        Trial(hessenberg, models.GENERAL, 1),
     )
 }

@@ -94,7 +94,7 @@ class CountedMemory(PoisoningNumPy):
             raise MemoryError
         array = super().empty(shape, dtype)
         self.used += size
-        weakref.finalize(array, self._release, size)
+        weakref.finalize(array.base, self._release, size)
         return array
 
     def _release(self, size):

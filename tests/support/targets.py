@@ -7,10 +7,9 @@ import types
 import numpy as np
 
 from tests import emulator
-from xlinalg import _adapters, _solve
-from xlinalg._adapters.eager import layout_of
-from xlinalg._gpu import interval
-from xlinalg._gpu.cupy_device import find_gpus
+from xlinalg import _adapters, _engine
+from xlinalg._adapters.numpy import layout_of
+from xlinalg._backends.gpu.cupy_device import find_gpus
 
 
 class Host:
@@ -35,19 +34,19 @@ class Emulator(Host):
         adapter = types.SimpleNamespace(
             solve=self._solve,
             locate=self._locate,
-            common_slice=functools.partial(interval.common_slice, self.device),
+            on_gpu=lambda array, function: function(self.device, array),
         )
         _adapters.ADAPTERS[self.array_type] = adapter
 
     def put(self, array):
         return np.asarray(array).view(self.array_type)
 
-    def _locate(self, problem, a, b):
-        return self.device, layout_of(problem, a, b)
+    def _locate(self, call, *operands):
+        return self.device, layout_of(call, operands)
 
-    def _solve(self, problem, a, b):
-        a, b = np.asarray(a), None if b is None else np.asarray(b)
-        return tuple(map(self.put, _solve.solve(*self._locate(problem, a, b), a, b)))
+    def _solve(self, call, *operands):
+        arrays = tuple(map(np.asarray, operands))
+        return tuple(map(self.put, _engine.solve(*self._locate(call, *arrays), arrays)))
 
 
 class RealGpu(Host):

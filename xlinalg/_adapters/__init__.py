@@ -6,28 +6,30 @@ import importlib
 import sys
 from typing import Any, Protocol
 
-from xlinalg._problem import Array, Layout, Problem
-from xlinalg._routes import Device
-from xlinalg._support import LEAST_VERSIONS, require_version
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call, Layout
+from xlinalg._core.support import LEAST_VERSIONS, require_version
+from xlinalg._engine.routing import Device
 
 
 class Adapter(Protocol):
-    """What the module for a library provides. `b` may be of another library, or a list.
+    """What the module for a library provides. Later operands may be of another library, or lists.
 
-    It may also have ``common_slice(values, interval)``, a shortcut for subsets by value: see
-    `_gpu.interval`. And ``scratch_for(array)``, a context in which to make temporary arrays.
+    It may also have ``on_gpu(array, function)``, which returns ``function(device, view)`` for a
+    CuPy view of an ordinary GPU array, and None for any other. And ``scratch_for(array)``, a
+    context in which to make temporary arrays.
     """
 
-    def solve(self, problem: Problem, a: Array, b: Array | None) -> tuple[Array, ...]:
-        """The results in the library and on the device of `a`, in the order of `Layout`."""
+    def solve(self, call: Call, *operands: Array) -> tuple[Array, ...]:
+        """The results in the library and on the device of the operands, as `Layout` orders them."""
 
-    def locate(self, problem: Problem, a: Array, b: Array | None) -> tuple[Device, Layout]:
-        """Where the operands live and what `solve` would hand to a route, without solving."""
+    def locate(self, call: Call, *operands: Array) -> tuple[Device, Layout]:
+        """Where the operands live and what `solve` would hand to a method, without solving."""
 
 
 # By the top-level package that defines the array's class, or one of its bases.
 _MODULES = {
-    "numpy": "eager",
+    "numpy": "numpy",
     "cupy": "cupy",
     "torch": "torch",
     "jax": "jax",
@@ -53,9 +55,15 @@ def adapter_for(a: object, b: object = None) -> Adapter:
     return adapter
 
 
+def solve(call: Call, a: Array, b: Array | None = None) -> tuple[Array, ...]:
+    if b is None:
+        return adapter_for(a).solve(call, a)
+    return adapter_for(a, b).solve(call, a, b)
+
+
 def _import_adapter(kind: type) -> Any:
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
-    default = "standard" if hasattr(kind, "__array_namespace__") else "eager"
+    default = "standard" if hasattr(kind, "__array_namespace__") else "numpy"
     name = next((_MODULES[package] for package in packages if package in _MODULES), default)
     if name in LEAST_VERSIONS:
         require_version(sys.modules[name])

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
-from xlinalg._gpu.cupy_device import CupyGpu, OnStream, gpu
-from xlinalg._problem import Array
+from xlinalg._backends.gpu.cupy_device import CupyGpu, OnStream, gpu
+from xlinalg._core.arrays import Array
 
 DLPACK_CUDA = 2
 DLPACK_ROCM = 10

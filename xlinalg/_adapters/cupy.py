@@ -2,39 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import cupy
 
-from xlinalg import _solve
-from xlinalg._adapters.eager import for_transfer, layout_of
-from xlinalg._gpu import interval
-from xlinalg._gpu.capture import memory_owned_by_graph
-from xlinalg._gpu.cupy_device import CupyGpu, gpu
-from xlinalg._problem import Array, Layout, Problem
-from xlinalg._routes import Device
+from xlinalg import _engine
+from xlinalg._adapters.numpy import for_transfer, layout_of
+from xlinalg._backends.gpu.capture import memory_owned_by_graph
+from xlinalg._backends.gpu.cupy_device import CupyGpu, gpu
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call, Layout
+from xlinalg._engine.routing import Device
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    if b is None and a.data.device_id == cupy.cuda.runtime.getDevice():
+def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    if len(operands) == 1 and operands[0].data.device_id == cupy.cuda.runtime.getDevice():
         # Switching devices costs microseconds, which a small call notices.
-        device = gpu(a.data.device_id)
+        device = gpu(operands[0].data.device_id)
         if not device.is_capturing():
-            return _solve.solve(device, layout_of(problem, a, None), a, None)
-    index, a, b = _as_operands(a, b)
+            return _engine.solve(device, layout_of(call, operands), operands)
+    index, arrays = _as_operands(operands)
     with cupy.cuda.Device(index), _scratch_on(gpu(index)):
-        return _solve.solve(gpu(index), layout_of(problem, a, b), a, b)
+        return _engine.solve(gpu(index), layout_of(call, arrays), arrays)
 
 
-def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
-    index, a, b = _as_operands(a, b)
-    return gpu(index), layout_of(problem, a, b)
+def locate(call: Call, *operands: Any) -> tuple[Device, Layout]:
+    index, arrays = _as_operands(operands)
+    return gpu(index), layout_of(call, arrays)
 
 
-def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
-    with values.device:
-        return interval.common_slice(gpu(values.data.device_id), values, bounds)
+def on_gpu(array: Any, function: Callable[[CupyGpu, Array], Any]) -> Any:
+    with array.device:
+        return function(gpu(array.data.device_id), array)
 
 
 def scratch_for(array: Any) -> AbstractContextManager[None]:
@@ -46,11 +47,10 @@ def _scratch_on(device: CupyGpu) -> AbstractContextManager[None]:
     return memory_owned_by_graph(device) if device.is_capturing() else nullcontext()
 
 
-def _as_operands(a: Any, b: Any) -> tuple[int, Array, Array | None]:
-    a, b = for_transfer(a), for_transfer(b)
-    indices = {x.device.id for x in (a, b) if isinstance(x, cupy.ndarray)}
-    if len(indices) > 1:
-        raise ValueError(f"a and b must be on one device, got {a.device} and {b.device}")
-    index = indices.pop()
-    with cupy.cuda.Device(index):
-        return index, cupy.asarray(a), None if b is None else cupy.asarray(b)
+def _as_operands(operands: Sequence[Any]) -> tuple[int, tuple[Array, ...]]:
+    operands = [for_transfer(x) for x in operands]
+    devices = [x.device for x in operands if isinstance(x, cupy.ndarray)]
+    if len({device.id for device in devices}) > 1:
+        raise ValueError(f"a and b must be on one device, got {devices[0]} and {devices[1]}")
+    with devices[0]:
+        return devices[0].id, tuple(map(cupy.asarray, operands))

@@ -13,28 +13,30 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from xlinalg import _routes
 from xlinalg._adapters import adapter_for
-from xlinalg._adapters.eager import layout_of, refuse_sparse
-from xlinalg._problem import Array, Layout, Problem, Shape, describe
-from xlinalg._results import LinAlgError, failure_error
-from xlinalg._routes import Device
+from xlinalg._adapters.numpy import layout_of, refuse_sparse
+from xlinalg._core.arrays import Array, Shape
+from xlinalg._core.call import Call, Layout, describe
+from xlinalg._core.encoding import encode
+from xlinalg._core.errors import LinAlgError, failure_error
+from xlinalg._engine import routing
+from xlinalg._engine.routing import Device
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    layout, batch_chunks, operands = _aligned(problem, a, b)
+def solve(call: Call, *given: Any) -> tuple[Array, ...]:
+    layout, batch_chunks, operands = _aligned(call, *given)
     axes = len(batch_chunks)
-    kind, token = "eigh" if problem.hermitian else "eig", tokenize(tuple(problem), *operands)
+    kind, token = call.name, tokenize(encode(call), *operands)
     name = f"xlinalg-{kind}-{token}"
     starts = [(0, *itertools.accumulate(sizes)) for sizes in batch_chunks]
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in batch_chunks)))
 
-    # One task a chunk gives all its results, so that values and vectors share the solve.
+    # One task a chunk gives all its results, so that they share the solve.
     solves = [
         Task(
             (name, *block),
             _solve_chunk,
-            problem,
+            call,
             tuple(starts[axis][index] for axis, index in enumerate(block)),
             *(TaskRef(_key_in(operand, block)) for operand in operands),
         )
@@ -43,7 +45,7 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     graph = HighLevelGraph.from_collections(name, {task.key: task for task in solves}, operands)
     results = []
     for number, (shape, dtype) in enumerate(layout.outputs):
-        result = f"xlinalg-{kind}-{'vectors' if number else 'values'}-{tokenize(token, number)}"
+        result = f"xlinalg-{kind}-result{number}-{tokenize(token, number)}"
         picks = [
             Task((result, *block, *[0] * (len(shape) - axes)), _pick, task.ref(), number)
             for block, task in zip(blocks, solves, strict=True)
@@ -60,28 +62,31 @@ def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
     return tuple(results)
 
 
-def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
-    layout, batch_chunks, operands = _aligned(problem, a, b)
-    n, dtype = layout.task.n, layout.task.dtype
-    sample = _meta(operands[0], 2, dtype)
-    device, _ = adapter_for(sample).locate(problem._replace(subset=None), sample, None)
-    return device, describe(problem, (*map(max, batch_chunks), n, n), dtype.name)
+def locate(call: Call, *given: Any) -> tuple[Device, Layout]:
+    layout, batch_chunks, operands = _aligned(call, *given)
+    task, largest = layout.task, tuple(map(max, batch_chunks))
+    # One entry stands for each matrix, so that the chunks' adapter can say where they live.
+    entry = np.zeros_like(_meta(operands[0], 1, task.dtype), shape=1)
+    samples = [np.broadcast_to(entry, operand.shape) for operand in task.operands]
+    device, _ = adapter_for(entry).locate(call, *samples)
+    shapes = tuple(x.shape if x.is_shared else (*largest, *x.shape) for x in task.operands)
+    return device, describe(call, shapes, (task.dtype.name,) * len(shapes))
 
 
-def _aligned(problem: Problem, a: Any, b: Any) -> tuple[Layout, tuple[Shape, ...], list[Any]]:
+def _aligned(call: Call, *given: Any) -> tuple[Layout, tuple[Shape, ...], list[Any]]:
     """The layout, the batch's chunks, and the operands cut into those and into whole matrices."""
-    if problem.progress:
+    if call.progress:
         raise ValueError(
             "progress=True has nothing to show for a lazy Dask result: watch the computation with "
             "`distributed.progress` or `tqdm.dask.TqdmCallback`"
         )
-    if problem.route is not None:
-        _routes.named(problem.route)
-    operands = [_as_dask(operand) for operand in (a, b) if operand is not None]
-    layout = layout_of(problem, operands[0], operands[1] if operands[1:] else None)
+    if call.route is not None:
+        routing.candidates(call)
+    operands = [_as_dask(operand) for operand in given]
+    layout = layout_of(call, operands)
     # An axis is cut as in `a`, unless `a` is broadcast along it or is not a Dask array.
     cuts: dict[int, Shape] = {}
-    for operand in [x for x in (a, b) if isinstance(x, da.Array)] + operands:
+    for operand in [x for x in given if isinstance(x, da.Array)] + operands:
         for axis in range(-1, 1 - operand.ndim, -1):
             if operand.shape[axis - 2] == layout.batch_shape[axis]:
                 cuts.setdefault(axis, operand.chunks[axis - 2])
@@ -123,9 +128,9 @@ def _key_in(operand: Any, block: Shape) -> tuple[Any, ...]:
     return (operand.name, *(min(i, count - 1) for i, count in zip(own, counts, strict=True)), 0, 0)
 
 
-def _solve_chunk(problem: Problem, start: Shape, a: Array, b: Array | None = None) -> Any:
+def _solve_chunk(call: Call, start: Shape, *chunks: Array) -> Any:
     try:
-        return adapter_for(a, b).solve(problem, a, b)
+        return adapter_for(*chunks[:2]).solve(call, *chunks)
     except LinAlgError as error:
         failures = {reason: indices + start for reason, indices in error._failures.items()}
         raise failure_error(failures) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,13 +13,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
-from xlinalg import _derivatives, _routes, _solve
-from xlinalg._adapters import borrowed, eager, standard
-from xlinalg._derivatives import Point, matrix_function
-from xlinalg._gpu.cupy_device import gpu
-from xlinalg._problem import Array, Layout, Problem, solving_dtype
-from xlinalg._routes import Device
-from xlinalg._solve import failures, plans
+from xlinalg import _engine
+from xlinalg._adapters import borrowed, standard
+from xlinalg._adapters import numpy as eager
+from xlinalg._backends.gpu.cupy_device import gpu
+from xlinalg._core.arrays import Array, solving_dtype
+from xlinalg._core.call import Call, Layout
+from xlinalg._core.decomposition import Point, decomposition_of
+from xlinalg._derivatives import matrix_function
+from xlinalg._derivatives.algebra import Algebra
+from xlinalg._engine import failures, plans, routing
+from xlinalg._engine.routing import Device
 
 
 def _is_traced(*arrays: Any) -> bool:
@@ -31,36 +36,37 @@ def _inverse(x: Any) -> Array:
 
 
 xp = jnp
-_ALGEBRA = _derivatives.Algebra(
+_ALGEBRA = Algebra(
     xp=jnp,
     matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
     inverse=_inverse,
     is_tracked=_is_traced,
     detach=jax.lax.stop_gradient,
-    solve=lambda problem, a: _compiled_solve(problem, a, None),
+    solve=lambda call, a: _compiled_solve(call, a),
     if_any=lambda _, flags, compute, otherwise: jax.lax.cond(
         flags.any(), compute, lambda: otherwise
     ),
 )
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    a, b = _as_operands(a, b)
+def solve(call: Call, *given: Any) -> tuple[Array, ...]:
+    operands = _as_operands(given)
     # What a callback raises surfaces late and in disguise, so mistakes are looked for first.
-    if problem.route or problem.device or not _is_traced(a, b):
-        problem = _with_checked_route(problem, a, b)
-    # The interval is only a hint, and each new one would be compiled anew.
-    results = tuple(_compiled_solve(problem._replace(errors="nan", interval=None), a, b))
-    if problem.errors == "raise":
-        _raise_failures(problem, a, b, results[0])
+    if call.route or call.device or not _is_traced(*operands):
+        call = _with_checked_route(call, operands)
+    # Each new hint would be compiled anew.
+    plain = call.with_options(**dict.fromkeys(decomposition_of(call).hints))
+    results = tuple(_compiled_solve(plain._replace(errors="nan"), *operands))
+    if call.errors == "raise":
+        _raise_failures(call, operands, results[0])
     return results
 
 
-def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
-    a, b = _as_operands(a, b)
-    layout = eager.layout_of(problem._replace(errors=problem.errors or "nan"), a, b)
+def locate(call: Call, *given: Any) -> tuple[Device, Layout]:
+    operands = _as_operands(given)
+    layout = eager.layout_of(call._replace(errors=call.errors or "nan"), operands)
     # A tracer has no device. The default one is the best guess, until the callback runs.
-    places = jax.local_devices() if _is_traced(a) else a.devices()
+    places = jax.local_devices() if _is_traced(operands[0]) else operands[0].devices()
     place = min(places, key=lambda device: device.id)
     return gpu(place.local_hardware_id) if place.platform == "gpu" else None, layout
 
@@ -77,32 +83,31 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
     return _compiled_recompose(a.astype(v.dtype), w, v, mapped, slopes)
 
 
-def _as_operands(a: Any, b: Any) -> tuple[Array, Array | None]:
+def _as_operands(given: Sequence[Any]) -> list[Array]:
     """In the solving dtype, which is at most single precision unless JAX has x64 enabled."""
-    a, b = eager.for_transfer(a), eager.for_transfer(b)
-    if any(hasattr(x, "todense") for x in (a, b)):
+    given = [eager.for_transfer(x) for x in given]
+    if any(hasattr(x, "todense") for x in given):
         raise TypeError("sparse matrices are not supported: pass `.todense()`")
-    operands = [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in (a, b) if x is not None]
+    operands = [x if isinstance(x, jax.Array) else jnp.asarray(x) for x in given]
     dtypes = [jax.dtypes.canonicalize_dtype(solving_dtype(x.dtype.name)) for x in operands]
     dtype = np.result_type(*dtypes)
-    operands = [x if x.dtype == dtype else x.astype(dtype) for x in operands]
-    return operands[0], None if b is None else operands[1]
+    return [x if x.dtype == dtype else x.astype(dtype) for x in operands]
 
 
-def _with_checked_route(problem: Problem, a: Any, b: Any) -> Problem:
+def _with_checked_route(call: Call, operands: Sequence[Any]) -> Call:
     """Announces a fallback here, and names its route so that the callback keeps quiet."""
-    home, layout = locate(problem, a, b)
-    device, _ = plans.destination(home, problem)
-    route = _routes.choose(device, layout.task)
-    if device is None or route.on_gpu or 0 in layout.outputs[0].shape:
-        return problem
+    home, layout = locate(call, *operands)
+    device, _ = plans.destination(home, call)
+    method = routing.choose(device, layout.task)
+    if device is None or method.on_gpu or layout.task.is_empty:
+        return call
     failures.announce_fallback(device, layout.task)
-    return problem._replace(route=route.name, device=None)
+    return call._replace(route=method.route, device=None)
 
 
-def _raise_failures(problem: Problem, a: Any, b: Any, values: Any) -> None:
+def _raise_failures(call: Call, operands: Sequence[Any], values: Any) -> None:
     """NaN shows that a matrix failed. Solving again outside XLA says which and why."""
-    a, b, values = jax.lax.stop_gradient((a, b, values))
+    operands, values = jax.lax.stop_gradient((operands, values))
     if _is_traced(values):
         raise ValueError(
             'errors="raise" cannot work under jax.jit or jax.vmap, where results have no values '
@@ -110,22 +115,21 @@ def _raise_failures(problem: Problem, a: Any, b: Any, values: Any) -> None:
         )
     if jnp.isnan(values).any():
         place = min(values.devices(), key=lambda device: device.id)
-        standard.solve(problem, *jax.device_put((a, b), place))
+        standard.solve(call, *jax.device_put(operands, place))
 
 
-def _solve_in_xla(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    outputs = eager.layout_of(problem, a, b).outputs
+def _solve_in_xla(call: Call, *operands: Any) -> tuple[Array, ...]:
+    outputs = eager.layout_of(call, operands).outputs
     if 0 in outputs[0].shape:
         return tuple(jnp.zeros(shape, dtype) for shape, dtype in outputs)
-    if b is not None:
-        # vmap adds its axis in front of each operand, and those axes must line up.
-        rank = max(a.ndim, b.ndim)
-        a, b = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (a, b))
+    # vmap adds its axis in front of each operand, and those axes must line up.
+    rank = max(x.ndim for x in operands)
+    operands = tuple(x.reshape((1,) * (rank - x.ndim) + x.shape) for x in operands)
     types = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in outputs)
-    results = buffer_callback(_callback(problem), types, vmap_method="expand_dims")(a, b)
+    results = buffer_callback(_callback(call), types, vmap_method="expand_dims")(*operands)
     # A callback's results count as equal on all devices. This choice, which XLA folds away, gives
     # them the operands' sharding, and under shard_map makes them vary as the operands do.
-    keep = jnp.ones_like(a, bool)[..., 0, 0] & jnp.ones_like(a if b is None else b, bool)[..., 0, 0]
+    keep = functools.reduce(operator.and_, (jnp.ones_like(x, bool)[..., 0, 0] for x in operands))
     return tuple(
         jnp.where(jnp.expand_dims(keep, tuple(range(keep.ndim, result.ndim))), result, 0)
         for result in results
@@ -133,18 +137,18 @@ def _solve_in_xla(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
 
 
 @functools.cache
-def _callback(problem: Problem) -> Callable[..., None]:
-    """One object for each problem, because JAX compiles anew for a callback it has not seen."""
-    return functools.partial(_fill_buffers, problem)
+def _callback(call: Call) -> Callable[..., None]:
+    """One object for each call, because JAX compiles anew for a callback it has not seen."""
+    return functools.partial(_fill_buffers, call)
 
 
-def _fill_buffers(problem: Problem, context: Any, outputs: Sequence[Any], a: Any, b: Any) -> None:
+def _fill_buffers(call: Call, context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
     def solve_with(device: Device, view: Callable[[Any], Array]) -> None:
-        operands = view(a), None if b is None else view(b)
-        layout = eager.layout_of(problem, *operands)
-        _solve.solve(device, layout, *operands, [view(output) for output in outputs])
+        operands = tuple(map(view, buffers))
+        layout = eager.layout_of(call, operands)
+        _engine.solve(device, layout, operands, [view(output) for output in outputs])
 
-    device = borrowed.device_of(a)
+    device = borrowed.device_of(buffers[0])
     if device is None:
         solve_with(None, np.asarray)
         return
@@ -161,11 +165,11 @@ def _usual_promotion() -> Iterator[None]:
         yield
 
 
-def _solve_jvp(problem: Problem, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    results = _compiled_solve(_derivatives.widen(problem), *primals)
-    a, b = primals
-    changes = _derivatives.jvp(_ALGEBRA, Point(problem, a, b, results), *map(_given, tangents))
-    return _derivatives.narrow(problem, results), _derivatives.narrow(problem, changes)
+def _solve_jvp(call: Call, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    rules = decomposition_of(call).derivatives
+    results = _compiled_solve(rules.widen(call), *primals)
+    changes = rules.jvp(_ALGEBRA, Point(call, tuple(primals), results), [*map(_given, tangents)])
+    return rules.narrow(call, results), rules.narrow(call, changes)
 
 
 @jax.jit  # type: ignore[untyped-decorator]

@@ -8,24 +8,25 @@ import array_api_compat
 import numpy as np
 
 from xlinalg._adapters import adapter_for
-from xlinalg._gpu.cupy_device import import_cupy
-from xlinalg._problem import Array, Layout, Problem
-from xlinalg._routes import Device
+from xlinalg._backends.gpu.cupy_device import import_cupy
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call, Layout
+from xlinalg._engine.routing import Device
 
 _DLPACK_GPUS = (2, 10, 13)  # CUDA, ROCm, CUDA managed memory
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    model = a if hasattr(a, "__array_namespace__") else b
+def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    model = next(x for x in operands if hasattr(x, "__array_namespace__"))
     xp, device = array_api_compat.array_namespace(model), array_api_compat.device(model)
-    a, b = _view(a), _view(b)
-    results = adapter_for(a, b).solve(problem, a, b)
+    views = [_view(x) for x in operands]
+    results = adapter_for(*views[:2]).solve(call, *views)
     return tuple(xp.asarray(xp.from_dlpack(result), device=device) for result in results)
 
 
-def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
-    a, b = _view(a), _view(b)
-    return adapter_for(a, b).locate(problem, a, b)
+def locate(call: Call, *operands: Any) -> tuple[Device, Layout]:
+    views = [_view(x) for x in operands]
+    return adapter_for(*views[:2]).locate(call, *views)
 
 
 def _view(operand: Any) -> Any:

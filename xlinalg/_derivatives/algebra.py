@@ -5,18 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from xlinalg._problem import Array, Problem
-
-
-class Point(NamedTuple):
-    """Where a derivative is taken."""
-
-    problem: Problem
-    a: Array | None
-    b: Array | None
-    """Both in the solving dtype. They may be left out unless `reads_operands(problem)`."""
-    results: tuple[Array, ...]
-    """Those of `widen(problem)`."""
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call
 
 
 class Algebra(NamedTuple):
@@ -30,8 +20,8 @@ class Algebra(NamedTuple):
     is_tracked: Callable[[Array], bool]
     """Whether what is computed from an array may be differentiated in its turn."""
     detach: Callable[[Array], Array]
-    solve: Callable[[Problem, Array], tuple[Array, ...]]
-    if_any: Callable[[Problem, Array, Callable[[], Any], Any], Any]
+    solve: Callable[[Call, Array], tuple[Array, ...]]
+    if_any: Callable[[Call, Array, Callable[[], Any], Any], Any]
     """The function's result, or perhaps the last argument in its place if no flag is set."""
 
     def is_complex(self, x: Array) -> bool:

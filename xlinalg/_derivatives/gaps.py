@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 
+from xlinalg._core.arrays import Array
 from xlinalg._derivatives.algebra import Algebra, columns, rows
-from xlinalg._problem import Array
 
 
 def resolution(algebra: Algebra, w: Array) -> float:
@@ -65,7 +65,7 @@ def first_order_only(
     others = (repeated & ~algebra.on_diagonal(w))[..., wanted, :]
     doubtful = xp.any(others, axis=(-2, -1))[..., None]
     first = algebra.real(w[..., :1])
-    # The square root of zero is harmless, and its slope is not.
+    # Where in doubt, multiply by 1 + sqrt(0): its value is one, and its derivative is NaN.
     root = xp.sqrt(xp.where(doubtful, first - first, 1))
     one = xp.where(doubtful, root + 1, root)
     return x * (one if x.ndim == w.ndim else rows(one))

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from xlinalg._core.arrays import Array
 from xlinalg._derivatives import gaps
 from xlinalg._derivatives.algebra import Algebra, columns, rows
-from xlinalg._problem import Array
 
 # How many units of rounding an elementwise function is allowed.
 ROUNDING = 2
@@ -49,7 +49,7 @@ def vjp(
 ) -> tuple[Array, Array | None]:
     """The cotangents of A and of f(w), or the `whole` of both as that of A.
 
-    kernels/entry/function_gradient.cuh follows this.
+    function_gradient.cuh follows this.
     """
     xp, v = algebra.xp, spectrum.v
     if v.shape[-1] == 0:

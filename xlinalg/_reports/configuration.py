@@ -9,17 +9,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import threadpoolctl
 
-from xlinalg import _routes
-from xlinalg._gpu.cupy_device import CupyGpu, find_gpus
-from xlinalg._gpu.device import Gpu
-from xlinalg._gpu.vendor import describe_library
-from xlinalg._problem import Problem, Task
+from xlinalg._backends.gpu.cupy_device import CupyGpu, find_gpus
+from xlinalg._backends.gpu.device import Gpu
+from xlinalg._backends.gpu.vendor import describe_library
+from xlinalg._core.call import DECOMPOSITIONS, Call, describe
+from xlinalg._engine import plans, routing
 from xlinalg._reports.tables import Report, Table, format_bytes
-from xlinalg._routes import Route
-from xlinalg._solve import plans
 
 _PACKAGES = ("numpy", "scipy", "array-api-compat", "threadpoolctl", "torch", "jax", "dask")
 _PROBED_ORDERS = (2, 64, 1024)
@@ -51,7 +48,7 @@ def configuration() -> Report:
         Table("Versions", list(_versions())),
         Table("Devices", list(_devices(gpus, why_none))),
         Table("Libraries", list(_libraries(gpus))),
-        Table("Routes", [(route.name, _availability(route, gpus)) for route in _routes.ROUTES]),
+        Table("Routes", list(_routes(gpus))),
     )
 
 
@@ -98,18 +95,33 @@ def _gpu_libraries(gpu: Gpu) -> Iterator[tuple[str, str]]:
     yield "GPU solver", describe_library(gpu)
 
 
-def _availability(route: Route, gpus: list[Any]) -> str:
-    if not route.on_gpu:
-        return "available on cpu"
+def _routes(gpus: list[Any]) -> Iterator[tuple[str, str]]:
+    """Each is probed with a plain call of the first decomposition that has it."""
+    probes: dict[str, Call] = {}
+    on_gpu = {}
+    for row in DECOMPOSITIONS.values():
+        options = row.options(
+            *[True] * (len(row.options._fields) - len(row.options._field_defaults))
+        )
+        for method in row.methods if row.functions else ():
+            probes.setdefault(method.route, Call(row.name, options, route=method.route))
+            on_gpu[method.route] = method.on_gpu
+    for route in sorted(probes, key=lambda route: not on_gpu[route]):
+        yield route, _availability(probes[route], gpus) if on_gpu[route] else "available on cpu"
+
+
+def _availability(call: Call, gpus: list[Any]) -> str:
     if not gpus:
         return "unavailable: needs a GPU"
-    refusals = {gpu.label: _refusal_of_all(route, gpu) for gpu in gpus}
+    refusals = {gpu.label: _refusal_of_all(call, gpu) for gpu in gpus}
     able = [label for label, refusal in refusals.items() if refusal is None]
     return f"available on {', '.join(able)}" if able else f"unavailable: {refusals[gpus[0].label]}"
 
 
-def _refusal_of_all(route: Route, gpu: Gpu) -> str | None:
-    """None if the route takes a plain problem of some order."""
-    problem = Problem(hermitian=route.matrices != "general", right=True)
-    refusals = [route.refusal(gpu, Task(problem, np.dtype(float), n, 1)) for n in _PROBED_ORDERS]
+def _refusal_of_all(call: Call, gpu: Gpu) -> str | None:
+    """None if some method of the call's route takes it at some order."""
+    tasks = [
+        describe(call._replace(route=None), ((n, n),), ("float64",)).task for n in _PROBED_ORDERS
+    ]
+    refusals = [routing.refusal(m, gpu, task) for m in routing.candidates(call) for task in tasks]
     return None if None in refusals else refusals[1]

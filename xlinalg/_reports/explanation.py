@@ -8,24 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from xlinalg import _routes
 from xlinalg._adapters import adapter_for
-from xlinalg._api import eigh, parse_call
-from xlinalg._funmh import funmh
-from xlinalg._gpu.device import blocks_for
-from xlinalg._problem import Array, Layout, Problem, Task
+from xlinalg._backends.gpu.device import blocks_for
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import DECOMPOSITIONS, Call, Layout, Task
+from xlinalg._core.decomposition import Method, Parser
+from xlinalg._decompositions.eigh.api import eigh
+from xlinalg._engine import plans, routing
+from xlinalg._engine.operands import is_ready
+from xlinalg._engine.routing import Device
+from xlinalg._functions.funmh import funmh
 from xlinalg._reports.tables import Report, Table, format_bytes
-from xlinalg._routes import Device
-from xlinalg._solve import plans
-from xlinalg._solve.operands import is_ready
 
 
 class Explanation(Report):
     """What `explain` returns."""
 
-    def __init__(self, route: str, *tables: Table) -> None:
+    def __init__(self, method: Method, *tables: Table) -> None:
         super().__init__(*tables)
-        self.route = route
+        self.route, self.method = method.route, method.name
 
 
 def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -> Explanation:
@@ -33,7 +34,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh, funmh}
+    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funmh}
         The function that would be called.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
@@ -44,8 +45,8 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     Returns
     -------
     report
-        The route, the chunks, the workspace, and why each other route lost. It prints as a table,
-        in text or in HTML, and its attribute ``route`` is the name of the chosen route.
+        The method, the chunks, the workspace, and why each other method lost. It prints as a table,
+        in text or in HTML. Its attributes ``method`` and ``route`` name the method and its group.
 
     Examples
     --------
@@ -53,46 +54,58 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     >>> xlinalg.explain(xlinalg.eigh, np.zeros((1000, 3, 3))).route
     'lapack'
     """
-    problem, a, b = _parse(function, a, *args, **kwargs)
-    home, layout = adapter_for(a, b).locate(problem, a, b)
+    call, operands = parse_call(function, a, *args, **kwargs)
+    home, layout = adapter_for(*operands[:2]).locate(call, *operands)
     task = layout.task
-    device, link = plans.destination(home, task.problem)
+    device, link = plans.destination(home, task.call)
     if link is None:
-        must_copy = device is home and any(_needs_copy(operand, task) for operand in (a, b))
+        must_copy = device is home and any(_needs_copy(operand, task) for operand in operands)
         plan = plans.resident_plan(device, task, must_copy)
-        verdicts = list(_routes.verdicts(device, task))
+        verdicts = list(routing.verdicts(device, task))
     else:
         must_copy = False
         with link.selected():
             plan = plans.streamed_plan(link.device, layout, link.device.free_bytes())
-            verdicts = list(_routes.verdicts(device, task))
-    if device is not None and not plan.route.on_gpu:
+            verdicts = list(routing.verdicts(device, task))
+    if device is not None and not plan.method.on_gpu:
         device, link, plan = None, None, plans.resident_plan(None, task, must_copy)
 
     rows = [
-        ("route", plan.route.name),
+        ("route", plan.method.route),
+        ("method", plan.method.name),
         ("arrays on", _name(home)),
-        ("solved on", _name(device) + _journey(home, device, task.problem)),
+        ("solved on", _name(device) + _journey(home, device, task.call)),
         ("results", _results(layout)),
     ]
     if plan.chunk:
         part = task._replace(batch=plan.chunk)
-        needed = plan.slots * plans.workspace(device, plan.route, part, must_copy)
+        needed = plan.slots * plans.workspace(device, plan.method, part, must_copy)
         rows += [("chunks", _chunks(task, plan)), ("workspace", format_bytes(needed))]
     if plan.chunk and link is not None:
         size = format_bytes(plan.slots * plan.chunk * plans.staged_bytes(layout))
         rows.append(("buffers", f"{size} of pinned memory, and as much on the GPU"))
-    title = f"{function.__name__} of {_matrices(task.batch)} of {task.n} x {task.n} in {task.dtype}"
-    routes = [(route.name, reason or f"CHOSEN. {route.summary}") for route, reason in verdicts]
-    return Explanation(plan.route.name, Table(title, rows), Table("Routes", routes))
+    title = f"{function.__name__} of {_matrices(task.batch)} of {task.m} x {task.n} in {task.dtype}"
+    methods = [(m.name, reason or f"CHOSEN. {m.summary}") for m, reason in verdicts]
+    return Explanation(plan.method, Table(title, rows), Table("Methods", methods))
 
 
-def _parse(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[Problem, Any, Any]:
-    if function is not funmh:
-        return parse_call(function, *args, **kwargs)
-    given = inspect.signature(funmh).bind(*args, **kwargs).arguments
-    del given["func"]
-    return parse_call(eigh, **given)
+def parse_call(
+    function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> tuple[Call, tuple[Array, ...]]:
+    """The call and the operands that ``function(*args, **kwargs)`` would hand to its adapter."""
+    if function is funmh:
+        given = inspect.signature(funmh).bind(*args, **kwargs).arguments
+        del given["func"]
+        return parse_call(eigh, **given)
+    parsers: dict[Callable[..., Any], Parser] = {
+        f: parser for row in DECOMPOSITIONS.values() for f, parser in row.functions.items()
+    }
+    if function not in parsers:
+        names = ", ".join(sorted(f.__name__ for f in parsers))
+        raise TypeError(f"expected xlinalg's {names} or funmh, got {function!r}")
+    arguments = inspect.signature(function).bind(*args, **kwargs)
+    arguments.apply_defaults()
+    return parsers[function](arguments.arguments)
 
 
 def _needs_copy(operand: Any, task: Task) -> bool:
@@ -103,11 +116,11 @@ def _name(device: Device) -> str:
     return "cpu" if device is None else f"{device.label} ({device.facts.name})"
 
 
-def _journey(home: Device, device: Device, problem: Problem) -> str:
+def _journey(home: Device, device: Device, call: Call) -> str:
     if device is not None:
         return "" if device is home else ", streamed from the host and back"
-    asked_for_host = problem.device == "cpu" or problem.route is not None
-    if asked_for_host or (home is None and problem.device is None):
+    asked_for_host = call.device == "cpu" or call.route is not None
+    if asked_for_host or (home is None and call.device is None):
         return "" if home is None else ", copied there and back"
     return ", with a FallbackWarning, since no GPU route serves this call"
 

@@ -7,8 +7,10 @@ an empty stack and returns a list. Since 1.18, `eig` and `eigvals` have no such 
 from __future__ import annotations
 
 import contextlib
+import inspect
+import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import array_api_compat
@@ -16,9 +18,11 @@ import numpy as np
 import scipy.sparse
 from scipy.linalg.blas import find_best_blas_type
 
-from xlinalg._adapters import adapter_for, eager
-from xlinalg._problem import Array, DType, Status, solving_dtype
-from xlinalg._results import LinAlgError
+from xlinalg._adapters import adapter_for
+from xlinalg._adapters import numpy as eager
+from xlinalg._core.arrays import Array, DType, solving_dtype
+from xlinalg._core.errors import LinAlgError
+from xlinalg._core.status import Status
 
 SINCE_1_18 = tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18)
 
@@ -41,6 +45,55 @@ def operands(
         a = _reordered(a, dtype) if overwrite_a else a
         b = _reordered(b, dtype) if overwrite_b and b is not None else b
     return a, b
+
+
+def as_scipy_converts(operand: Any) -> Any:
+    """A NumPy array, unless SciPy would refuse the operand or was told to keep its library."""
+    if isinstance(operand, np.ndarray) or adapter_for(operand) is eager:
+        return operand if isinstance(operand, np.ndarray) else _as_numpy(operand)
+    if os.environ.get("SCIPY_ARRAY_API") == "1":
+        return operand
+    try:
+        return np.asarray(operand)
+    except (TypeError, RuntimeError):
+        return operand
+
+
+def integers_widened(operand: Array) -> Array:
+    """SciPy's `schur`, unlike its other functions, solves short integers in double precision."""
+    if isinstance(operand, np.ndarray) and operand.dtype.kind in "iu":
+        return operand.astype(np.float64)
+    return operand
+
+
+def one_at_a_time(sort: Callable[..., Any], form: Array) -> Callable[[Array], Array]:
+    """LAPACK hands `sort` one eigenvalue. For a real form it comes as two numbers, of which the
+    imaginary part is dropped if the function takes only one."""
+    parts = 0 if _is_complex(form) else 2
+    if parts:
+        try:
+            inspect.signature(sort).bind(0.0, 0.0)
+        except (TypeError, ValueError):
+            parts = 1
+
+    def is_chosen(w: complex) -> bool:
+        return bool(sort(*(w.real, w.imag)[:parts]) if parts else sort(w))
+
+    def choose(values: Array) -> Array:
+        xp = array_api_compat.array_namespace(values)
+        listed = values.tolist() if hasattr(values, "tolist") else np.asarray(values).tolist()
+        chosen = np.vectorize(is_chosen, [bool])(np.array(listed, object)).reshape(values.shape)
+        flags = xp.asarray(chosen, device=array_api_compat.device(values))
+        return xp.logical_and(flags, values == values)
+
+    return choose
+
+
+def as_counts(counts: Array) -> Any:
+    """SciPy's `sdim`: a number for one matrix, and the platform's integers for a stack."""
+    if counts.ndim == 0:
+        return int(counts)
+    return counts.astype(int) if isinstance(counts, np.ndarray) else counts
 
 
 def _operand(name: str, operand: Any) -> Array:

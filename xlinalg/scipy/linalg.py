@@ -1,10 +1,10 @@
 """A strict drop-in for `scipy.linalg`.
 
-`eig`, `eigvals`, `eigh` and `eigvalsh` run xlinalg's solvers, on any array that xlinalg accepts,
-with the installed SciPy's signatures, return types and exceptions. Every other name, and every
-submodule, is SciPy's own.
+`eig`, `eigvals`, `eigh`, `eigvalsh`, `schur` and `hessenberg` run xlinalg's solvers, on any array
+that xlinalg accepts, with the installed SciPy's signatures, return types and exceptions. Every
+other name, and every submodule, is SciPy's own.
 
-The four take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
+Those six take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
 """
 
 from __future__ import annotations
@@ -13,11 +13,17 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as _np
 import scipy.linalg as _scipys
 import scipy.linalg.interpolative  # noqa: F401 (the one submodule that SciPy leaves unloaded)
 
-from xlinalg import _api
-from xlinalg._problem import Array
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call as _Call
+from xlinalg._decompositions.eig import api as _eig
+from xlinalg._decompositions.eigh import api as _eigh
+from xlinalg._decompositions.hessenberg import api as _hessenberg
+from xlinalg._decompositions.schur import api as _schur
+from xlinalg._decompositions.schur.options import Options as _SchurOptions
 from xlinalg.scipy import _conventions
 from xlinalg.scipy._conventions import SINCE_1_18
 
@@ -61,7 +67,7 @@ def eig(
     loops = not SINCE_1_18
     a, b = _conventions.operands(a, b, overwrite_a, overwrite_b, loops=loops)
     with _conventions.failures_in_scipys_terms():
-        results = _api.eig(
+        results = _eig.eig(
             a, b, left, right, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals,
             errors="raise", device=device,
         )  # fmt: skip
@@ -143,7 +149,7 @@ def eigh(
     if subset_by_index is not None:
         subset_by_index = [int(index) for index in subset_by_index]
     with _conventions.failures_in_scipys_terms():
-        results = _api.eigh(
+        results = _eigh.eigh(
             a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,
             check_finite=False, subset_by_index=subset_by_index, subset_by_value=subset_by_value,
             driver=driver, errors="raise", device=device,
@@ -171,3 +177,66 @@ def eigvalsh(
         type=type, check_finite=check_finite, subset_by_index=subset_by_index,
         subset_by_value=subset_by_value, driver=driver, device=device,
     )  # fmt: skip
+
+
+def schur(
+    a: Array,
+    output: str = "real",
+    lwork: int | None = None,
+    overwrite_a: bool = False,
+    sort: Any = None,
+    check_finite: bool = True,
+    *,
+    device: str | None = None,
+) -> Any:
+    """`scipy.linalg.schur`, solved by `xlinalg.schur`.
+
+    A function for `sort` is called on the host, with one eigenvalue at a time.
+    """
+    if output not in ("real", "complex", "r", "c"):
+        raise ValueError("argument must be 'real', or 'complex'")
+    if not (sort is None or callable(sort) or sort in ("lhp", "rhp", "iuc", "ouc")):
+        raise ValueError(
+            "'sort' parameter must either be 'None', or a callable, or one of "
+            "('lhp','rhp','iuc','ouc')"
+        )
+    a = _conventions.as_scipy_converts(a)
+    a, _ = _conventions.operands(_conventions.integers_widened(a), None, False, False, loops=True)
+    with _conventions.failures_in_scipys_terms():
+        results = _schur.schur(
+            a,
+            output,
+            sort=None if callable(sort) else sort,
+            check_finite=check_finite,
+            errors="raise",
+            device=device,
+        )
+        if callable(sort):
+            call = _Call("schur", _SchurOptions(), errors="raise", device=device)
+            results = _schur.reordered(
+                call, *results, choose=_conventions.one_at_a_time(sort, results[0])
+            )
+    if sort is not None:
+        results = (*results[:2], _conventions.as_counts(results[2]))
+    return _conventions.packed(results, loops=True)
+
+
+def hessenberg(
+    a: Array,
+    calc_q: bool = False,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    device: str | None = None,
+) -> Any:
+    """`scipy.linalg.hessenberg`, solved by `xlinalg.hessenberg`."""
+    given = _conventions.as_scipy_converts(a)
+    if isinstance(given, _np.ndarray) and given.ndim >= 2 and given.shape[-1] <= 2:
+        # Nothing is left to reduce, and SciPy then keeps the dtype, even of integers.
+        return _scipys.hessenberg(given, calc_q, overwrite_a, check_finite)
+    a, _ = _conventions.operands(given, None, False, False, loops=True)
+    with _conventions.failures_in_scipys_terms():
+        results = _hessenberg.hessenberg(
+            a, calc_q, check_finite=check_finite, errors="raise", device=device
+        )
+    return _conventions.packed(results, loops=True) if calc_q else results

@@ -11,14 +11,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cython_lapack
 
+import xlinalg
 from tests.emulator import build
 from tests.support import targets
+from tests.support.calls import task_of
 from tests.support.instantiations import Recorder
-from xlinalg._gpu.vendor import BACKENDS, Backend
-from xlinalg._gpu.vendor.library import Library
-from xlinalg._gpu.vendor.prototypes import HIPSOLVER
-from xlinalg._gpu.vendor_attempts import Attempt
-from xlinalg._problem import Problem, Task
+from xlinalg._backends.gpu.vendor import BACKENDS, Backend
+from xlinalg._backends.gpu.vendor.attempts import Attempt
+from xlinalg._backends.gpu.vendor.library import Library
+from xlinalg._backends.gpu.vendor.prototypes import HIPSOLVER
 
 # By hipDataType: NumPy's character, and LAPACK's two routines.
 TYPES = {
@@ -168,7 +169,6 @@ def vendor_target():
 def vendor_instantiations(facts, dtypes="fdFD"):
     """The ModuleSpecs of the two vendor routes, which have one each for a dtype."""
     device = Recorder(facts)
-    for dtype, hermitian in itertools.product(dtypes, (True, False)):
-        task = Task(Problem(hermitian, right=True), np.dtype(dtype), 2, 1)
-        Attempt(device, task, 0, None).on_lines("measure")
+    for dtype, file in itertools.product(dtypes, ("vendor_hermitian", "vendor_general")):
+        Attempt(device, file, task_of(xlinalg.eig, dtype, 2, 1), 0, None).on_lines("measure")
     return list(device.specs)

@@ -6,52 +6,52 @@ and for tensors without ordinary memory, and `autograd` when a derivative may be
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from array_api_compat import torch as xp
 
-from xlinalg._support import require_version
+from xlinalg._core.support import require_version
 
 # Before the modules below use what an older torch lacks.
 require_version(torch)
 
-from xlinalg._adapters.eager import for_transfer
-from xlinalg._adapters.torch import autograd, direct, elementwise, function
+from xlinalg._adapters.numpy import for_transfer
+from xlinalg._adapters.torch import autograd, direct, elementwise, function, private
 from xlinalg._adapters.torch.watchers import is_unobserved
-from xlinalg._problem import Array, Layout, Problem
-from xlinalg._routes import Device
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call, Layout
+from xlinalg._engine.routing import Device
 
-__all__ = ["common_slice", "locate", "recompose", "solve", "xp"]
+__all__ = ["locate", "on_gpu", "recompose", "solve", "xp"]
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    a, b = _as_operands(a, b)
+def solve(call: Call, *given: Any) -> tuple[Array, ...]:
+    operands = _as_operands(given)
     if torch.compiler.is_dynamo_compiling():
         # Dynamo runs an import statement for real, so only those who compile load it.
         from xlinalg._adapters.torch import compiled
 
-        return tuple(compiled.solve(a, b, *problem))
-    return autograd.solve(problem, a, b)
+        return tuple(compiled.solve(list(operands), call.name, tuple(call.options), *call[2:]))
+    return autograd.solve(call, *operands)
 
 
-def locate(problem: Problem, a: Any, b: Any) -> tuple[Device, Layout]:
-    a, b = _as_operands(a, b)
-    return direct.device_of(a), direct.layout_of(problem, a, b)
+def locate(call: Call, *given: Any) -> tuple[Device, Layout]:
+    operands = _as_operands(given)
+    return direct.device_of(operands[0]), direct.layout_of(call, operands)
 
 
-def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
-    if torch.compiler.is_dynamo_compiling() or not (values.is_cuda and is_unobserved(values)):
+def on_gpu(tensor: Any, function: Callable[[Any, Array], Any]) -> Any:
+    if torch.compiler.is_dynamo_compiling() or not (tensor.is_cuda and is_unobserved(tensor)):
         return None
-    return direct.common_slice(values, bounds)
+    return direct.on_gpu_of(tensor, lambda device: function(device, direct.as_cupy(device, tensor)))
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
     """V diag(mapped) V^H, differentiable as func(A)."""
-    # Some versions of Dynamo take `is_exporting()` for true whenever they compile.
-    if getattr(torch.compiler, "_is_exporting_flag", False):
+    if private.is_exporting():
         return torch.ops.xlinalg.compose(v, mapped)
     if torch.compiler.is_dynamo_compiling():
         from xlinalg._adapters.torch import compiled
@@ -60,14 +60,15 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
     return function.recompose(a, w, v, mapped, func)
 
 
-def _as_operands(a: Any, b: Any) -> tuple[Any, Any]:
-    if b is None:
-        return _dense(a), None
-    model = a if isinstance(a, torch.Tensor) else b
-    a, b = _dense(_as_tensor(a, model)), _dense(_as_tensor(b, model))
+def _as_operands(given: Sequence[Any]) -> Sequence[Any]:
+    if len(given) == 1:
+        return (_dense(given[0]),)
+    model = given[0] if isinstance(given[0], torch.Tensor) else given[1]
+    operands = [_dense(_as_tensor(x, model)) for x in given]
+    a, b = operands[:2]
     if a.device != b.device:
         raise ValueError(f"a and b must be on one device, got {a.device} and {b.device}")
-    return a, b
+    return operands
 
 
 def _as_tensor(operand: Any, model: Any) -> Any:

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from array_api_compat import torch as xp
 
-from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.product import as_factor, unrounded_product
 from xlinalg._adapters.torch.watchers import is_tracked, is_tracked_here, is_unobserved
-from xlinalg._derivatives import matrix_function
-from xlinalg._gpu import algebra as kernels
-from xlinalg._problem import Array, Problem
+from xlinalg._core.arrays import SMALL_ORDER, Array
+from xlinalg._core.call import Call
+from xlinalg._derivatives import kernels, matrix_function
+from xlinalg._derivatives.algebra import Algebra
 
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 # A shorter stack would not repay the compilation of a kernel.
@@ -69,7 +69,7 @@ def _suits_kernels(stack: Any, *others: Any) -> bool:
         if is_tracked_here(tensor):
             return False
     n = stack.shape[-1]
-    return bool(0 < n <= kernels.LARGEST_ORDER and stack.numel() >= _LEAST_BATCH * n * n)
+    return bool(0 < n <= SMALL_ORDER and stack.numel() >= _LEAST_BATCH * n * n)
 
 
 def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: int) -> None:
@@ -99,18 +99,18 @@ def _inverse(x: Any) -> Array:
     return torch.linalg.inv_ex(x).inverse
 
 
-def _if_any(problem: Problem, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
+def _if_any(call: Call, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
     """Looks at the flags unless a tracer hides them, or the call promised not to wait."""
-    may_look = is_unobserved(flags) and (flags.is_cpu or problem.errors != "nan")
+    may_look = is_unobserved(flags) and (flags.is_cpu or call.errors != "nan")
     return otherwise if may_look and not flags.any() else compute()
 
 
-ALGEBRA = _derivatives.Algebra(
+ALGEBRA = Algebra(
     xp=xp,
     matmul=_matmul,
     inverse=_inverse,
     is_tracked=is_tracked,
     detach=torch.Tensor.detach,
-    solve=lambda problem, a: operator.solve(problem, a, None),
+    solve=lambda call, a: operator.solve(call, a),
     if_any=_if_any,
 )

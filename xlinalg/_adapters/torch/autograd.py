@@ -4,86 +4,92 @@ from __future__ import annotations
 
 from typing import Any
 
-from xlinalg import _derivatives
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.algebra import ALGEBRA
 from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
-from xlinalg._adapters.torch.watchers import are_unobserved, is_tracked
-from xlinalg._derivatives import Point
-from xlinalg._problem import Array, Problem
+from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call
+from xlinalg._core.decomposition import Point, decomposition_of
+from xlinalg._core.encoding import decode, encode
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    if is_tracked(a) or (b is not None and is_tracked(b)):
-        return _solve_tracked(problem, a, b)
-    return operator.solve(problem, a, b)
+def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    if any(map(is_tracked, operands)):
+        return _solve_tracked(call, *operands)
+    return operator.solve(call, *operands)
 
 
 def in_dtype(tensor: Any, dtype: Any) -> Any:
     """As `tensor.to`, which is slow to find that it has nothing to do."""
-    return tensor if tensor is None or tensor.dtype is dtype else tensor.to(dtype)
+    return tensor if tensor.dtype is dtype else tensor.to(dtype)
 
 
-def _solve_tracked(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    is_plain = are_unobserved(a, b)
-    layout = (direct if is_plain else operator).layout_of(problem, a, b)
+def _solve_tracked(call: Call, *given: Any) -> tuple[Array, ...]:
+    is_plain = all(map(is_unobserved, given))
+    layout = (direct if is_plain else operator).layout_of(call, given)
     dtype = direct.torch_dtype(layout.task.dtype)
-    a, b = in_dtype(a, dtype), in_dtype(b, dtype)
-    if is_plain:
-        full = _Solve.apply(a, b, problem)
-    else:
-        # A string, because torch.func would take a tuple apart.
-        full = _SolveObserved.apply(a, b, operator.encode(problem))
-    return tuple([result.contiguous() for result in _derivatives.narrow(problem, full)])
+    operands = [in_dtype(x, dtype) for x in given]
+    # A string for torch.func, which would take a tuple apart.
+    full = (
+        _Solve.apply(call, *operands) if is_plain else _SolveObserved.apply(encode(call), *operands)
+    )
+    wanted = decomposition_of(call).derivatives.narrow(call, full)
+    return tuple([result.contiguous() for result in wanted])
 
 
 class _Solve(Function):  # type: ignore[misc]
-    """The widened problem's results, with the derivatives that `problem` needs."""
+    """The widened call's results, with the derivatives that `call` needs."""
 
     @staticmethod
-    def forward(ctx: Any, a: Any, b: Any, problem: Problem) -> tuple[Array, ...]:
-        results = direct.solve(_derivatives.widen(problem), a, b)
-        _save_point(ctx, problem, a, b, results)
+    def forward(ctx: Any, call: Call, *operands: Any) -> tuple[Array, ...]:
+        results = direct.solve(decomposition_of(call).derivatives.widen(call), *operands)
+        _save_point(ctx, call, operands, results)
         return results
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        a, b, *results = ctx.saved_tensors
-        point = Point(ctx.problem, a, b, tuple(results))
-        return *_derivatives.vjp(ALGEBRA, point, cotangents), None
+        point = _point(ctx, ctx.saved_tensors)
+        return None, *decomposition_of(ctx.call).derivatives.vjp(ALGEBRA, point, cotangents)
 
     @staticmethod
-    def jvp(ctx: Any, da: Any, db: Any, _: None) -> tuple[Array, ...]:
-        with nested_forward_mode(ctx) as (a, b, *results):
-            return _derivatives.jvp(ALGEBRA, Point(ctx.problem, a, b, tuple(results)), da, db)
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Array, ...]:
+        with nested_forward_mode(ctx) as saved:
+            return decomposition_of(ctx.call).derivatives.jvp(ALGEBRA, _point(ctx, saved), tangents)
 
 
 class _SolveObserved(Function):  # type: ignore[misc]
     """`_Solve` in the form that `torch.func` needs, whose signature torch inspects at each call."""
 
     @staticmethod
-    def forward(a: Any, b: Any, problem: str) -> tuple[Array, ...]:
-        return operator.solve(_derivatives.widen(operator.decode(problem)), a, b)
+    def forward(text: str, *operands: Any) -> tuple[Array, ...]:
+        call = decode(text)
+        return operator.solve(decomposition_of(call).derivatives.widen(call), *operands)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        a, b, problem = inputs
-        _save_point(ctx, operator.decode(problem), a, b, output)
+        _save_point(ctx, decode(inputs[0]), inputs[1:], output)
 
     backward = staticmethod(_Solve.backward)
     jvp = staticmethod(_Solve.jvp)
 
     @staticmethod
-    def vmap(info: Any, in_dims: Any, a: Any, b: Any, problem: str) -> tuple[Any, Any]:
-        results = _SolveObserved.apply(*operator.batch_first(in_dims, a, b), problem)
+    def vmap(info: Any, in_dims: Any, text: str, *operands: Any) -> tuple[Any, Any]:
+        results = _SolveObserved.apply(text, *operator.batch_first(in_dims[1:], *operands))
         return results, (0,) * len(results)
 
 
-def _save_point(ctx: Any, problem: Problem, a: Any, b: Any, results: tuple[Array, ...]) -> None:
-    ctx.problem = problem
-    if not _derivatives.reads_operands(problem):
-        a = b = None
-    save(ctx, a, b, *results)
+def _save_point(
+    ctx: Any, call: Call, operands: tuple[Any, ...], results: tuple[Array, ...]
+) -> None:
+    ctx.call, ctx.operand_count = call, len(operands)
+    if not decomposition_of(call).derivatives.reads_operands(call):
+        operands = (None,) * len(operands)
+    save(ctx, *operands, *results)
+
+
+def _point(ctx: Any, saved: Any) -> Point:
+    return Point(ctx.call, tuple(saved[: ctx.operand_count]), tuple(saved[ctx.operand_count :]))
 
 
 operator.register_autograd(_solve_tracked)

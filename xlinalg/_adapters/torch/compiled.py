@@ -10,11 +10,15 @@ from typing import Any
 import torch
 
 from xlinalg._adapters.torch import autograd, function
-from xlinalg._problem import Array, Problem
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import DECOMPOSITIONS, Call
 
 
-def solve(a: Any, b: Any, *fields: Any) -> tuple[Array, ...]:
-    return autograd.solve(Problem(*map(_constant, fields)), a, b)
+def solve(
+    operands: list[Any], name: str, options: tuple[Any, ...], *common: Any
+) -> tuple[Array, ...]:
+    call = Call(name, DECOMPOSITIONS[name].options(*_constant(options)), *common)
+    return autograd.solve(call, *operands)
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
-from xlinalg import _solve
+from xlinalg import _engine
 from xlinalg._adapters import borrowed
-from xlinalg._gpu import interval
-from xlinalg._gpu.cupy_device import CupyGpu
-from xlinalg._problem import Array, DType, Layout, Problem, Shape, describe
+from xlinalg._adapters.torch import private
+from xlinalg._backends.gpu.cupy_device import CupyGpu
+from xlinalg._core.arrays import Array, DType, Shape
+from xlinalg._core.call import Call, Layout, OutputSpec, describe
 
 _Result = TypeVar("_Result")
 
@@ -29,45 +29,33 @@ class _Output(NamedTuple):
     size: int
 
 
-def solve(problem: Problem, a: Any, b: Any) -> tuple[Array, ...]:
-    if b is None:
-        layout, specs = _prepare(problem, a.shape, a.dtype)
-    else:
-        layout, specs = _prepare(problem, a.shape, a.dtype, b.shape, b.dtype)
-        b = _readable(b)
-    a = _readable(a)
-    outputs = tuple([a.new_empty(size=spec.shape, dtype=spec.torch_dtype) for spec in specs])
+def solve(call: Call, *given: Any) -> tuple[Array, ...]:
+    layout, specs = _prepare(call, *[(x.shape, x.dtype) for x in given])
+    operands = list(map(_readable, given))
+    a = operands[0]
+    # The statuses come last. On a GPU, that is quicker than by way of CuPy's allocator.
+    specs = specs[:-1] if a.is_cpu else specs
+    outputs = [a.new_empty(size=spec.shape, dtype=spec.torch_dtype) for spec in specs]
     if a.is_cpu:
-        views = [output.numpy() for output in outputs]
-        _solve.solve(None, layout, a.numpy(), None if b is None else b.numpy(), views)
-    else:
-        on_gpu_of(a, _solve_on_gpu, layout, specs, a, b, outputs)
-    return outputs
+        arrays = tuple([x.numpy() for x in operands])
+        _engine.solve(None, layout, arrays, [output.numpy() for output in outputs])
+        return tuple(outputs)
+    on_gpu_of(a, _solve_on_gpu, layout, specs, operands, outputs)
+    return tuple(outputs[:-1])
 
 
-def common_slice(values: Any, bounds: tuple[float, float]) -> slice | None:
-    def find(device: CupyGpu) -> slice | None:
-        return interval.common_slice(device, _as_cupy(device, values), bounds)
-
-    return on_gpu_of(values, find)
-
-
-def layout_of(problem: Problem, a: Any, b: Any) -> Layout:
-    return _prepare(problem, a.shape, a.dtype, *(() if b is None else (b.shape, b.dtype)))[0]
+def layout_of(call: Call, operands: Sequence[Any]) -> Layout:
+    return _prepare(call, *[(x.shape, x.dtype) for x in operands])[0]
 
 
 @functools.lru_cache(maxsize=1024)
-def _prepare(
-    problem: Problem, a_shape: Any, a_dtype: Any, b_shape: Any = None, b_dtype: Any = None
-) -> tuple[Layout, list[_Output]]:
-    for_b = (None, None) if b_shape is None else (tuple(b_shape), dtype_name(b_dtype))
-    layout = describe(problem, tuple(a_shape), dtype_name(a_dtype), *for_b)
+def _prepare(call: Call, *operands: tuple[Any, Any]) -> tuple[Layout, list[_Output]]:
+    shapes = tuple(tuple(shape) for shape, _ in operands)
+    layout = describe(call, shapes, tuple(dtype_name(dtype) for _, dtype in operands))
     specs = []
-    for shape, dtype in layout.outputs:
-        flat = (layout.task.batch, *shape[len(layout.batch_shape) :])
-        specs.append(
-            _Output(shape, torch_dtype(dtype), flat, dtype, math.prod(flat) * dtype.itemsize)
-        )
+    for spec in (*layout.outputs, OutputSpec(layout.batch_shape, np.dtype(np.uint8))):
+        flat = (layout.task.batch, *spec.shape[len(layout.batch_shape) :])
+        specs.append(_Output(spec.shape, torch_dtype(spec.dtype), flat, spec.dtype, spec.size))
     return layout, specs
 
 
@@ -87,9 +75,8 @@ def device_of(tensor: Any) -> CupyGpu | None:
 def on_gpu_of(tensor: Any, function: Callable[..., _Result], *arguments: Any) -> _Result:
     """Call ``function(device, *arguments)`` with CuPy on the tensor's GPU and torch's stream."""
     device: Any = device_of(tensor)
-    # torch.cuda.current_device and current_stream wrap these, which a small call notices.
-    if device.index == torch._C._cuda_getDevice():
-        with borrowed.stream(device, torch._C._cuda_getCurrentRawStream(device.index)):
+    if device.index == private.current_gpu():
+        with borrowed.stream(device, private.current_stream_address(device.index)):
             return function(device, *arguments)
     with torch.cuda.device(device.index), device.xp.cuda.Device(device.index):
         return on_gpu_of(tensor, function, *arguments)
@@ -119,18 +106,18 @@ def _readable(tensor: Any) -> Any:
 
 
 def _solve_on_gpu(
-    device: CupyGpu, layout: Layout, specs: list[_Output], a: Any, b: Any, outputs: Any
+    device: CupyGpu, layout: Layout, specs: list[_Output], operands: Sequence[Any], outputs: Any
 ) -> None:
     views = [
         _view(device, output.data_ptr(), size, shape, dtype)
         for (_, _, shape, dtype, size), output in zip(specs, outputs, strict=True)
     ]
-    operands = _as_cupy(device, a), None if b is None else _as_cupy(device, b)
+    arrays = tuple([as_cupy(device, x) for x in operands])
     with device.xp.cuda.using_allocator(_allocator(device)):
-        _solve.solve(device, layout, *operands, views)
+        _engine.solve(device, layout, arrays, views)
 
 
-def _as_cupy(device: CupyGpu, tensor: Any) -> Array:
+def as_cupy(device: CupyGpu, tensor: Any) -> Array:
     dtype, size, strides = numpy_dtype(tensor.dtype), tensor.nbytes, None
     if not tensor.is_contiguous():
         strides = tuple(step * dtype.itemsize for step in tensor.stride())
@@ -161,7 +148,7 @@ def _allocator(device: CupyGpu) -> Any:
 
     def allocate(size: int) -> Any:
         try:
-            block = torch.UntypedStorage(size, device=place)
+            block = torch.empty(size, dtype=torch.uint8, device=place)
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from None
         return borrowed.memory(device, block.data_ptr(), size, block)

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from xlinalg._problem import Array
+from xlinalg._adapters.torch import private
+from xlinalg._core.arrays import Array
 
 
 def slopes_of_one_operation(w: Any, mapped: Any) -> Array | None:
@@ -21,8 +22,7 @@ def slopes_of_one_operation(w: Any, mapped: Any) -> Array | None:
     edges = node.next_functions
     if edges[0] != (w.grad_fn, w.output_nr) or any(other is not None for other, _ in edges[1:]):
         return None
-    # Only the engine runs hooks, and feeds a node that has several results.
-    if mapped._backward_hooks or w._backward_hooks or len(node._input_metadata) != 1:
+    if private.needs_autograd_engine(node, mapped, w):
         return None
     if mapped.dtype != w.dtype:
         return None
@@ -34,7 +34,7 @@ def slopes_of_one_operation(w: Any, mapped: Any) -> Array | None:
 
 def slopes_of_any_function(func: Callable[[Any], Any], w: Any, mapped: Any) -> Array:
     """`mapped` is what `func` gave for `w`."""
-    if torch._C._are_functorch_transforms_active() or not w.requires_grad:
+    if private.are_transforms_active() or not w.requires_grad:
         return slopes_by_transform(func, w)
     # Plain autograd also works inside a checkpoint, and for any Function that `func` calls.
     if not mapped.requires_grad:

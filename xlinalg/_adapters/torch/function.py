@@ -6,22 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
-from xlinalg._adapters.torch import elementwise
+from xlinalg._adapters.torch import elementwise, private
 from xlinalg._adapters.torch.algebra import ALGEBRA, function_value, function_vjp
 from xlinalg._adapters.torch.autograd import in_dtype
 from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
+from xlinalg._core.arrays import Array
 from xlinalg._derivatives import matrix_function
 from xlinalg._derivatives.matrix_function import Spectrum
-from xlinalg._problem import Array
 
 
 def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
     if not is_tracked(w):
         return function_value(v, mapped)
-    is_plain = is_unobserved(w) and forward_ad._current_level < 0
+    is_plain = is_unobserved(w) and not private.may_have_tangents()
     slopes = elementwise.slopes_of_one_operation(w, mapped) if is_plain else None
     if slopes is None:
         slopes = elementwise.slopes_of_any_function(func, w, mapped)
@@ -31,6 +30,8 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -
 
 
 def recompose_with_slopes(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
+    if private.is_exporting():
+        return torch.ops.xlinalg.compose(v, mapped)
     if not is_tracked(w):
         return function_value(v, mapped)
     return _Recompose.apply(in_dtype(a, v.dtype), w, v, mapped, slopes)

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from xlinalg._adapters.torch import private
+
 Function: Any = torch.autograd.Function
 
 
@@ -24,5 +26,5 @@ def nested_forward_mode(ctx: Any) -> Iterator[list[Any]]:
 
     torch turns forward mode off inside `jvp`, which would make `jacfwd(jacfwd(f))` drop terms.
     """
-    with forward_ad._set_fwd_grad_enabled(True):
+    with private.set_forward_mode(True):
         yield [x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors]

@@ -12,8 +12,8 @@ import torch
 
 from xlinalg._adapters.torch import direct, operator
 from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
-from xlinalg._gpu import algebra as kernels
-from xlinalg._problem import Array
+from xlinalg._core.arrays import Array
+from xlinalg._derivatives import kernels
 
 
 def unrounded_product(x: Any, y: Any) -> Array:

@@ -1,0 +1,48 @@
+"""Each instantiation runs once, since a compiler's fault can spoil one and spare the others."""
+
+import pytest
+
+import xlinalg
+from tests.support import accuracy, forms, matrices
+from tests.support.instantiations import CALLS, covering_calls
+
+DISTINCT_MATRICES = 3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CALLS)
+def test_every_module_gives_right_answers(kernels, rng, dtype, name):
+    xp = kernels.device.xp
+    for _, batch, n in covering_calls(kernels.device.facts, dtype, [name]):
+        a = matrices.gaussian(rng, (min(batch, DISTINCT_MATRICES), n, n), dtype)
+        a = matrices.hermitian_part(a) if name in ("eigh", "eigvalsh", "pencil") else a
+        original = xp.arange(batch) % len(a)
+        results = solve(name, kernels.put(a)[original], xp)
+        assert all((result == result[original]).all() for result in results), (batch, n)
+        CHECKS[name](a, *(kernels.get(result[: len(a)]) for result in results))
+
+
+def solve(name, a, xp):
+    if name == "pencil":
+        w, v = xlinalg.eigh(a, 4 * xp.eye(a.shape[-1], dtype=a.dtype))
+        return 4 * w, 2 * v
+    function, options = CALLS[name]
+    results = function(a, **options)
+    return results if isinstance(results, tuple) else [results]
+
+
+def assert_both_sides(a, w, left, right):
+    accuracy.assert_eig(a, w, left, left=True)
+    accuracy.assert_eig(a, w, right)
+
+
+CHECKS = {
+    "eigh": accuracy.assert_eigh,
+    "eigvalsh": accuracy.assert_eigvalsh,
+    "pencil": accuracy.assert_eigh,
+    "eig": assert_both_sides,
+    "eigvals": accuracy.assert_eigvals,
+    "schur": forms.assert_schur,
+    "sorted": forms.assert_schur,
+    "hessenberg": forms.assert_hessenberg,
+}

@@ -1,0 +1,1 @@
+"""LAPACK, with a stack spread over the cores."""

@@ -1,0 +1,1 @@
+"""Devices, the kernel compiler, launch schedules and the vendors' libraries."""

@@ -1,0 +1,186 @@
+"""Real GPUs, through CuPy."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel
+from xlinalg._backends.gpu.source import ModuleSpec
+from xlinalg._core.arrays import Array
+from xlinalg._core.support import require_version
+
+COMPILER_OPTIONS = ("--std=c++17",)
+_DEFAULT_SHARED_LIMIT = 48 * 1024
+_LEAST_CAPABILITY = 70
+_LEAST_CAPABILITY_OF_CUDA_13 = 75
+
+
+def import_cupy() -> Any:
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        if error.name != "cupy":
+            raise
+        raise ModuleNotFoundError(
+            f"xlinalg needs CuPy to solve on a GPU. {_install_advice()}", name="cupy"
+        ) from None
+    require_version(cupy)
+    return cupy
+
+
+def _install_advice() -> str:
+    """CuPy compiles with the NVRTC that is loaded, so it must match torch, not the driver."""
+    built_for = getattr(sys.modules.get("torch"), "version", None)
+    if getattr(built_for, "hip", None):
+        return "Install it with `pip install cupy-rocm-7-0`."
+    if cuda := getattr(built_for, "cuda", None):
+        major = cuda.partition(".")[0]
+        return f"To match torch's CUDA, install it with `pip install cupy-cuda{major}x`."
+    return (
+        "Beside torch or JAX, match their CUDA with `pip install cupy-cuda13x` or cupy-cuda12x. "
+        'Without them, `pip install "cupy-cuda13x[ctk]"` or "cupy-cuda12x[ctk]" brings CUDA too. '
+        "For AMD, `pip install cupy-rocm-7-0`."
+    )
+
+
+def check_architecture(facts: DeviceFacts, nvrtc_major: int) -> None:
+    capability = int(facts.architecture.removeprefix("sm_"))
+    found = f"{facts.name} has compute capability {capability / 10}"
+    if capability < _LEAST_CAPABILITY:
+        raise RuntimeError(
+            f'{found}, and xlinalg needs {_LEAST_CAPABILITY / 10} or more: pass device="cpu"'
+        )
+    if capability < _LEAST_CAPABILITY_OF_CUDA_13 and nvrtc_major >= 13:
+        raise RuntimeError(
+            f"{found}, for which CUDA {nvrtc_major} cannot compile: install cupy-cuda12x, and "
+            "builds of torch or JAX for CUDA 12"
+        )
+
+
+class OnStream:
+    """Makes a stream current for a while. CuPy's own `with` would forget one set by `use()`."""
+
+    __slots__ = ("_previous", "_stream")
+
+    def __init__(self, device: CupyGpu, stream: Any) -> None:
+        self._stream, self._previous = stream, device.xp.cuda.get_current_stream()
+
+    def __enter__(self) -> None:
+        self._stream.use()
+
+    def __exit__(self, *error: object) -> None:
+        self._previous.use()
+
+
+@functools.cache
+def gpu(index: int) -> CupyGpu:
+    """The one object for the device of this number."""
+    return CupyGpu(index)
+
+
+def find_gpus() -> tuple[list[CupyGpu], str | None]:
+    """Every usable GPU, or none and the reason."""
+    try:
+        runtime = import_cupy().cuda.runtime
+    except ImportError as error:
+        return [], str(error).strip()
+    try:
+        count = runtime.getDeviceCount()
+    except runtime.CUDARuntimeError as error:
+        return [], f"CuPy finds no GPU ({error})"
+    return [gpu(index) for index in range(count)], None if count else "CuPy finds no GPU"
+
+
+class CupyGpu(Gpu):
+    def __init__(self, index: int) -> None:
+        super().__init__()
+        self.xp = import_cupy()
+        self.index = index
+        self.label = f"cuda:{index}"
+        self.facts = _read_facts(self.xp.cuda.runtime, index)
+        self._modules: dict[ModuleSpec, Any] = {}
+        self._thread_state = threading.local()
+
+    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel:
+        if not self._modules and self.facts.platform == "cuda":
+            check_architecture(self.facts, self.xp.cuda.nvrtc.getVersion()[0])
+        if spec not in self._modules:
+            self._modules[spec] = self.xp.RawModule(code=spec.source(), options=COMPILER_OPTIONS)
+        raw_kernel = self._modules[spec].get_function(entry)
+        if self.facts.platform == "cuda" and self.facts.shared_bytes > _DEFAULT_SHARED_LIMIT:
+            # Raised once and for all: the limit does not affect a launch that asks for less.
+            raw_kernel.max_dynamic_shared_size_bytes = (
+                self.facts.shared_bytes - raw_kernel.shared_size_bytes
+            )
+        function = raw_kernel.kernel
+
+        def launch(grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
+            blocks = grid if isinstance(grid, tuple) else (grid,)
+            function(blocks, (threads,), tuple(arguments), shared_bytes, None, cooperative)
+
+        return launch
+
+    def addresses(self, arguments: Sequence[Array | int | None]) -> list[int]:
+        array = self.xp.ndarray
+        return [x.data.ptr if isinstance(x, array) else x or 0 for x in arguments]
+
+    def free_bytes(self) -> int:
+        pool = self.xp.get_default_memory_pool()
+        free = self.xp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+        if pool.get_limit():
+            free = min(free, pool.get_limit() - pool.used_bytes())
+        return int(free)
+
+    def is_capturing(self) -> bool:
+        # CuPy cannot capture on ROCm, and raises when asked.
+        return self.facts.platform == "cuda" and self.xp.cuda.get_current_stream().is_capturing()
+
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        # The words live in pinned host memory, which spares a memset before and a copy after.
+        state = self._thread_state
+        if not hasattr(state, "words"):
+            memory = self.xp.cuda.alloc_pinned_memory(16)
+            state.words, state.address = np.frombuffer(memory, np.int32, 4), memory.ptr
+        state.words.fill(0)
+        launch(state.address)
+        self.xp.cuda.get_current_stream().synchronize()
+        words: list[int] = state.words.tolist()
+        return words
+
+    def to_host(self, array: Array) -> Array:
+        return array.get()
+
+    def pinned(self, size: int) -> Array:
+        """A NumPy array of so many bytes, which the GPU can reach while the host works on."""
+        try:
+            return np.frombuffer(self.xp.cuda.alloc_pinned_memory(size), np.uint8, size)
+        except self.xp.cuda.runtime.CUDARuntimeError as error:
+            if error.status != self.xp.cuda.runtime.errorMemoryAllocation:
+                raise
+            raise MemoryError(f"the host cannot pin {size:,} more bytes") from None
+
+
+def _read_facts(runtime: Any, index: int) -> DeviceFacts:
+    properties = runtime.getDeviceProperties(index)
+    if runtime.is_hip:
+        architecture = properties["gcnArchName"].decode().partition(":")[0]
+        # HIP's __syncthreads_or keeps 256 bytes of it for itself.
+        shared_bytes = properties["sharedMemPerBlock"] - 256
+    else:
+        architecture = f"sm_{properties['major']}{properties['minor']}"
+        shared_bytes = properties["sharedMemPerBlockOptin"]
+    return DeviceFacts(
+        platform="rocm" if runtime.is_hip else "cuda",
+        name=properties["name"].decode(),
+        architecture=architecture,
+        lanes=properties["warpSize"],
+        shared_bytes=shared_bytes,
+        processors=properties["multiProcessorCount"],
+        total_bytes=properties["totalGlobalMem"],
+    )

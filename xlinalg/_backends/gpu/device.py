@@ -1,0 +1,94 @@
+"""What a launcher may ask of a GPU. `cupy_device` and the tests' emulator both provide it."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from xlinalg._backends.gpu.source import ModuleSpec
+from xlinalg._core.arrays import Array, DType
+
+Grid: TypeAlias = int | tuple[int, ...]
+
+
+class DeviceFacts(NamedTuple):
+    platform: Literal["cuda", "rocm"]
+    name: str
+    architecture: str
+    """Such as "sm_90" or "gfx942"."""
+    lanes: int
+    """Threads in a warp or wave."""
+    shared_bytes: int
+    """The most shared memory that one block can have."""
+    processors: int
+    total_bytes: int
+
+
+class Kernel(Protocol):
+    def __call__(self, grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
+        """Queue a launch on the current stream. Arguments are integers and addresses."""
+
+
+class Gpu(abc.ABC):
+    """One device. Work goes to the current stream, and the device must be the current one."""
+
+    label: str
+    """As `device=` spells it."""
+    facts: DeviceFacts
+    xp: Any
+    """The namespace of this device's arrays. All workspace comes from `xp.empty` and its kin."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
+
+    def kernel(
+        self, file: str, entry: str, dtype: DType, *, cooperative: bool = False, **defines: int
+    ) -> Kernel:
+        """An entry point of `file`.cuh, compiled on first use. Only a `Program` calls this.
+
+        The blocks of a cooperative kernel all run at once, so they may wait for each other. The
+        launcher must then ask for no more blocks than the device can hold.
+        """
+        key = (file, entry, dtype, cooperative, *defines.items())
+        kernel = self._kernels.get(key)
+        if kernel is None:
+            spec = ModuleSpec(file, dtype, self.facts.lanes, tuple(sorted(defines.items())))
+            kernel = self._kernels[key] = self._load(spec, entry, cooperative)
+        return kernel
+
+    @abc.abstractmethod
+    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...
+
+    @abc.abstractmethod
+    def addresses(self, arguments: Sequence[Array | int | None]) -> list[int]:
+        """What each stands for in a launch: an array for its pointer, and None for zero."""
+
+    @abc.abstractmethod
+    def free_bytes(self) -> int:
+        """The memory that an allocation could still get."""
+
+    @abc.abstractmethod
+    def is_capturing(self) -> bool:
+        """Whether the current stream is being recorded into a graph, and so cannot be awaited."""
+
+    @abc.abstractmethod
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        """Call `launch` with the address of four zeroed ints, wait, and return them."""
+
+    @abc.abstractmethod
+    def to_host(self, array: Array) -> Array:
+        """A NumPy copy. Waits for the current stream."""
+
+
+def blocks_for(items: int, per_block: int) -> int:
+    return -(-items // per_block)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return blocks_for(value, multiple) * multiple
+
+
+def pinned_size(size: int) -> int:
+    """What a request for pinned memory takes: CuPy's pool rounds it up to a power of two."""
+    return 1 << max(9, (size - 1).bit_length())

@@ -1,0 +1,1 @@
+"""What a decomposition, a call, a method and a status are."""

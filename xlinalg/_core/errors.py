@@ -1,0 +1,67 @@
+"""What a call raises and warns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from xlinalg._core.arrays import Array
+from xlinalg._core.status import Status
+
+
+class FallbackWarning(UserWarning):
+    """A GPU array was solved on the host, because no GPU route serves the problem."""
+
+    __module__ = "xlinalg"
+
+
+class LinAlgError(np.linalg.LinAlgError):
+    """Some matrices are not finite, could not be solved, or have a `b` that is not definite.
+
+    Attributes
+    ----------
+    indices : tuple of tuple of int
+        The batch index of every failed matrix, in order.
+    """
+
+    # Pickles name the class by this module, which will never move.
+    __module__ = "xlinalg"
+    _failures: Mapping[Status, Array] = {}
+
+    # On demand, since millions of tuples take seconds to build.
+    @functools.cached_property
+    def indices(self) -> tuple[tuple[int, ...], ...]:
+        rows = (row for indices in self._failures.values() for row in indices.tolist())
+        return tuple(sorted(map(tuple, rows)))
+
+
+_REASONS = {
+    Status.NOT_FINITE: "the input contains NaN or infinity",
+    Status.NOT_CONVERGED: "the eigenvalue iteration did not converge",
+    Status.NOT_POSITIVE_DEFINITE: "b is not positive definite",
+    Status.OVERFLOWED: "the result overflows (scale a or b)",
+    Status.INCONSISTENT: "the results failed their check against the input",
+    Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
+}
+_INDICES_SHOWN = 8
+
+
+def failure_error(failures: Mapping[Status, Array]) -> LinAlgError:
+    """The error for failed matrices: by reason, a NumPy array with a batch index in each row."""
+    clauses = [_REASONS[status] + _where(indices) for status, indices in failures.items()]
+    error = LinAlgError(
+        "; ".join(clauses) + '. Pass errors="nan" to get NaN for the failed matrices only.'
+    )
+    error._failures = failures
+    return error
+
+
+def _where(indices: Array) -> str:
+    if not indices.size:
+        return ""
+    rows = indices[:_INDICES_SHOWN].tolist()
+    shown = [str(row[0] if len(row) == 1 else tuple(row)) for row in rows]
+    more = f" and {len(indices) - len(shown)} more" if len(indices) > len(shown) else ""
+    return f" at batch {'index' if len(indices) == 1 else 'indices'} {', '.join(shown)}{more}"

@@ -1,0 +1,1 @@
+"""The general eigenproblem: `eig` and `eigvals`."""

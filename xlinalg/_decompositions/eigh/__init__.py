@@ -1,0 +1,1 @@
+"""The Hermitian eigenproblem: `eigh` and `eigvalsh`."""

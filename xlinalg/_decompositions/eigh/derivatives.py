@@ -1,0 +1,124 @@
+"""Derivatives of `eigh`, standard and generalized.
+
+With P and Q the changes of A and B in the eigenbasis, the pencil changes by E = P + weights * Q.
+Then dw = diag(E) and dV = V C, where C = E / gaps between distinct eigenvalues. Among equal ones
+C = stretch * Q, which is what keeps the vectors B-normalised.
+
+    type   equation      P           Q           weights[i, j]   stretch
+    1      A v = w B v   V^H dA V    V^H dB V    -w[j]           -1/2
+    2      A B v = w v   U^H dA U    V^H dB V    w[i]            -1/2
+    3      B A v = w v   V^H dA V    U^H dB U    w[j]            1/2        with U = V^-H
+
+Changes are taken to be Hermitian, and so gradients are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xlinalg._core.arrays import Array
+from xlinalg._core.call import Call
+from xlinalg._core.decomposition import Point
+from xlinalg._derivatives import gaps
+from xlinalg._derivatives.algebra import Algebra, columns, rows, total
+
+
+class _Frame(NamedTuple):
+    """A row of the table above, at one point."""
+
+    a_basis: Array
+    b_basis: Array
+    weights: Array
+    stretch: float
+    repeated: Array
+
+
+def widen(call: Call) -> Call:
+    return call.with_options(vectors=True, subset=None, interval=None)
+
+
+def narrow(call: Call, results: Sequence[Array]) -> tuple[Array, ...]:
+    wanted = results if call.options.vectors else results[:-1]
+    if call.options.subset is None:
+        return tuple(wanted)
+    first, last = call.options.subset
+    return tuple(result[..., first : last + 1] for result in wanted)
+
+
+def reads_operands(call: Call) -> bool:
+    return bool(call.options.generalized)
+
+
+def jvp(algebra: Algebra, point: Point, tangents: Sequence[Array]) -> tuple[Array, ...]:
+    (w, v), (da, db) = point.results, (*tangents, None)[:2]
+    if (da is None and db is None) or w.shape[-1] == 0:
+        return algebra.xp.zeros_like(w), algebra.xp.zeros_like(v)
+    frame = _frame(algebra, point)
+    p = None if da is None else algebra.into_basis(frame.a_basis, algebra.hermitian_part(da))
+    q = None if db is None else algebra.into_basis(frame.b_basis, algebra.hermitian_part(db))
+    change: Array = total(p, None if q is None else frame.weights * q)
+    change = _first_order_only(algebra, point, change, frame)
+    mixing = change * gaps.inverse_gaps(algebra, gaps.differences(w), frame.repeated)
+    if q is not None:
+        mixing = algebra.xp.where(frame.repeated, frame.stretch * q, mixing)
+    return algebra.real(algebra.diagonal(change)), algebra.matmul(v, mixing)
+
+
+def vjp(algebra: Algebra, point: Point, cotangents: Sequence[Array]) -> tuple[Array, ...]:
+    (w, v), (for_w, for_v) = point.results, cotangents
+    if for_w is None and for_v is None:
+        return (None,) * len(point.operands)
+    if w.shape[-1] == 0:
+        return tuple(algebra.xp.zeros_like(v if x is None else x) for x in point.operands)
+    if for_v is None and not point.call.options.generalized:
+        if algebra.is_tracked(w):
+            for_w = _first_order_only(algebra, point, for_w, _frame(algebra, point))
+        return (algebra.matmul(v * columns(for_w), algebra.adjoint(v)),)
+
+    frame = _frame(algebra, point)
+    for_change: Array = 0
+    for_stretch = None
+    if for_v is not None:
+        for_mixing = algebra.matmul(algebra.adjoint(v), for_v)
+        for_change = for_mixing * gaps.inverse_gaps(algebra, gaps.differences(w), frame.repeated)
+        if point.call.options.generalized:
+            for_stretch = algebra.xp.where(frame.repeated, frame.stretch * for_mixing, 0)
+    if for_w is not None:
+        for_change = algebra.with_diagonal(for_w, for_change)
+    for_change = _first_order_only(algebra, point, for_change, frame)
+    for_a = algebra.out_of_basis(frame.a_basis, algebra.hermitian_part(for_change))
+    if not point.call.options.generalized:
+        return (for_a,)
+    for_q = total(frame.weights * for_change, for_stretch)
+    return for_a, algebra.out_of_basis(frame.b_basis, algebra.hermitian_part(for_q))
+
+
+def _frame(algebra: Algebra, point: Point) -> _Frame:
+    options, (w, v) = point.call.options, point.results
+    a_basis, b_basis, weights, stretch = v, v, -columns(w), -0.5
+    sensitivity = None
+    if options.generalized:
+        if options.pencil_type == 2:
+            a_basis, weights = algebra.adjoint(algebra.inverse(v)), rows(w)
+        elif options.pencil_type == 3:
+            b_basis, weights, stretch = algebra.adjoint(algebra.inverse(v)), columns(w), 0.5
+        sensitivity = _absolute_form(algebra, point.operands[0], a_basis, options.lower) + (
+            algebra.xp.abs(w) * _absolute_form(algebra, point.operands[1], b_basis, options.lower)
+        )
+    return _Frame(a_basis, b_basis, weights, stretch, gaps.repeated_pairs(algebra, w, sensitivity))
+
+
+def _first_order_only(algebra: Algebra, point: Point, x: Array, frame: _Frame) -> Array:
+    options, wanted = point.call.options, slice(None)
+    if options.subset and not options.vectors:
+        # A simple eigenvalue's second derivative is exact, whatever the others are.
+        wanted = slice(options.subset[0], options.subset[1] + 1)
+    return gaps.first_order_only(algebra, point.results[0], x, frame.repeated, wanted)
+
+
+def _absolute_form(algebra: Algebra, matrix: Array, basis: Array, lower: bool) -> Array:
+    """|x|^T |M| |x| for each column x, within a factor of two, from the triangle that is read."""
+    xp = algebra.xp
+    triangle, sizes = xp.abs(xp.tril(matrix) if lower else xp.triu(matrix)), xp.abs(basis)
+    return 2 * xp.sum(sizes * algebra.matmul(triangle, sizes), axis=-2)

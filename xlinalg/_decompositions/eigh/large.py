@@ -1,0 +1,67 @@
+"""Orders above 32. docs/solvers-hermitian.md describes the methods."""
+
+from __future__ import annotations
+
+from xlinalg._backends.gpu.device import Gpu
+from xlinalg._backends.gpu.method import for_orders, kernel_method
+from xlinalg._backends.gpu.schedule import (
+    Schedule,
+)
+from xlinalg._core.arrays import SMALL_ORDER
+from xlinalg._core.call import Task
+from xlinalg._decompositions.eigh.planning import for_eigh
+from xlinalg._stages import back_transform
+from xlinalg._stages.bisection import bisect
+from xlinalg._stages.divide_and_conquer import divide_and_conquer
+from xlinalg._stages.hermitian import Hermitian
+from xlinalg._stages.tridiagonalize import tridiagonalize
+
+_supports_order = for_orders(SMALL_ORDER + 1)
+
+
+@for_eigh
+def plan_pairs(schedule: Schedule[Hermitian]) -> None:
+    reduced = tridiagonalize(schedule)
+    with schedule.stage():
+        divide_and_conquer(schedule, reduced)
+    back_transform.apply(schedule, reduced)
+
+
+@for_eigh
+def plan_values(schedule: Schedule[Hermitian]) -> None:
+    bisect(schedule, tridiagonalize(schedule))
+
+
+def _supports_pairs(device: Gpu, task: Task) -> str | None:
+    return _supports_order(device, task) if task.options.vectors else "is for calls with vectors"
+
+
+def _supports_values(device: Gpu, task: Task) -> str | None:
+    return _supports_order(device, task) or ("gives no vectors" if task.options.vectors else None)
+
+
+def prefers(device: Gpu, task: Task) -> bool:
+    # On an H100 no shape was found at which cuSOLVER is faster. On ROCm a matrix gets only one
+    # processor, so a few large ones would leave the device idle.
+    facts = device.facts
+    return facts.platform == "cuda" or task.n <= 256 or 8 * task.batch >= facts.processors
+
+
+METHODS = (
+    kernel_method(
+        "divide_and_conquer",
+        "large_hermitian",
+        "n > 32: tridiagonal reduction, then divide and conquer",
+        plan_pairs,
+        _supports_pairs,
+        prefers,
+    ),
+    kernel_method(
+        "bisection",
+        "large_hermitian",
+        "n > 32, values alone: tridiagonal reduction, then bisection",
+        plan_values,
+        _supports_values,
+        prefers,
+    ),
+)

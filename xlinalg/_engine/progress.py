@@ -1,0 +1,31 @@
+"""The bar of `progress=True`."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from xlinalg._core.call import Task
+from xlinalg._core.decomposition import decomposition_of
+
+Advance: TypeAlias = Callable[[int], object]
+"""Is told how many more matrices are solved."""
+
+
+@contextlib.contextmanager
+def progress_bar(task: Task) -> Iterator[Advance]:
+    if not task.call.progress:
+        yield lambda count: None
+        return
+    import tqdm
+
+    with warnings.catch_warnings():
+        # In a notebook without ipywidgets tqdm warns, and then draws a good text bar.
+        warnings.simplefilter("ignore", tqdm.TqdmWarning)
+        import tqdm.auto
+
+    name = decomposition_of(task.call).label(task.call)
+    with tqdm.auto.tqdm(total=task.batch, desc=name, unit=" matrices") as bar:
+        yield bar.update

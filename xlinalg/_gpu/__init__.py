@@ -1,1 +1,0 @@
-"""Solvers for GPUs. Importing these modules loads no CuPy: a `Gpu` brings it along."""

@@ -1,0 +1,1 @@
+"""The steps that several decompositions share, each launcher beside its kernels."""

@@ -1,0 +1,230 @@
+"""How the stages for general matrices above order 32 divide their work.
+
+In float64 on an H100, benchmarks/tune.py finds each chain's neighbours in the table from 1% faster
+to 45% slower at that chain's shapes.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
+from xlinalg._backends.gpu.product import PACK_BYTES
+from xlinalg._core.arrays import DType
+
+TILE = 32
+"""`kTile` in tile_operands.cuh."""
+
+# A panel's update is cut into slices until each processor has about this many warps.
+_BUSY_WARPS = 24
+_SHORTEST_SLICE, _MOST_SLICES = 128, 8
+# One helper is slower than none, since the leader then leaves all the updates to it.
+_SMALLEST_CREW = 3
+
+
+class Panels(NamedTuple):
+    """The kernel that reduces a panel to Hessenberg form."""
+
+    threads: int
+    resident_blocks: int
+    """How many blocks the registers must let a multiprocessor hold."""
+    row_lanes: int
+    columns: int
+    crew: int
+    """The most blocks for one matrix."""
+    slices: int
+    """The most blocks for one strip of the update that follows."""
+
+
+class Chain(NamedTuple):
+    """The constants for which the QR kernel is compiled."""
+
+    threads: int
+    resident_blocks: int
+    bulges: int
+    """In a chain. Each carries two shifts."""
+    lane_bulges: int
+    """The bulges whose reflectors one lane applies to a line."""
+    window_steps: int
+    """How far the chain moves in shared memory before the rest of the matrix is updated."""
+    eager_lines: int
+    """The rows and columns of the window that a lane takes without a branch."""
+    deflation_order: int
+    """Of the window of early deflation."""
+
+    @property
+    def window_order(self) -> int:
+        return self.window_steps + 3 * self.bulges + 4
+
+    def window_stride(self, dtype: DType) -> int:
+        """Odd, and such that the bulges which share a warp meet in no bank."""
+        width = self.threads // self.bulges
+        if width * dtype.itemsize >= 128:
+            return self.window_order | 1
+        return self.window_order + (width - 1 - self.window_order) % (2 * width)
+
+    def job_bytes(self, dtype: DType) -> int:
+        """The size of `Job` in delegation.cuh."""
+        log = self.window_steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
+        return 2 * PACK_BYTES + max(log, self.deflation_order**2 * dtype.itemsize)
+
+    def shared_bytes(self, dtype: DType) -> int:
+        """The size of `IterationStage` in iteration.cuh, or a little more."""
+        sweep = self.window_order * self.window_stride(dtype)
+        deflation = 2 * self.deflation_order * (self.deflation_order + 3)
+        entries = max(sweep, deflation) + 4 * self.bulges
+        return self.job_bytes(dtype) + entries * dtype.itemsize + self.threads // 2
+
+
+class Tuning(NamedTuple):
+    padded: int
+    """The order to which H and Z are padded."""
+    panels: Panels
+    chain: Chain
+    crew: int
+    """The blocks for one matrix's QR iteration."""
+
+
+def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
+    chain = _fitted(facts, dtype, _chain(dtype, n, batch / facts.processors))
+    crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
+    if crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96):
+        crew = 1
+    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew)
+
+
+CHAINS = {
+    "few small": Chain(
+        threads=128,
+        resident_blocks=4,
+        bulges=4,
+        lane_bulges=4,
+        window_steps=48,
+        eager_lines=2,
+        deflation_order=12,
+    ),
+    "to 48": Chain(
+        threads=32,
+        resident_blocks=16,
+        bulges=4,
+        lane_bulges=4,
+        window_steps=16,
+        eager_lines=2,
+        deflation_order=8,
+    ),
+    "to 96": Chain(
+        threads=64,
+        resident_blocks=8,
+        bulges=4,
+        lane_bulges=4,
+        window_steps=32,
+        eager_lines=2,
+        deflation_order=12,
+    ),
+    "real to 192": Chain(
+        threads=128,
+        resident_blocks=4,
+        bulges=8,
+        lane_bulges=8,
+        window_steps=36,
+        eager_lines=2,
+        deflation_order=16,
+    ),
+    "complex to 192": Chain(
+        threads=128,
+        resident_blocks=4,
+        bulges=4,
+        lane_bulges=4,
+        window_steps=32,
+        eager_lines=1,
+        deflation_order=12,
+    ),
+    "to 768": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=8,
+        lane_bulges=8,
+        window_steps=32,
+        eager_lines=2,
+        deflation_order=24,
+    ),
+    "many complex128": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=8,
+        lane_bulges=4,
+        window_steps=36,
+        eager_lines=1,
+        deflation_order=24,
+    ),
+    "few complex128": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=8,
+        lane_bulges=4,
+        window_steps=32,
+        eager_lines=2,
+        deflation_order=16,
+    ),
+    "largest": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=32,
+        eager_lines=3,
+        deflation_order=32,
+    ),
+    "cramped": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=8,
+        lane_bulges=4,
+        window_steps=16,
+        eager_lines=2,
+        deflation_order=16,
+    ),
+}
+
+
+def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
+    if n <= 96:
+        return "few small" if matrices_per_processor <= 4 else "to 48" if n <= 48 else "to 96"
+    if n <= 192:
+        return "real to 192" if dtype.kind == "f" else "complex to 192"
+    if n > 768:
+        return "largest"
+    if dtype.char != "D":
+        return "to 768"
+    return "many complex128" if matrices_per_processor > 0.4 else "few complex128"
+
+
+def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
+    name = chain_name(dtype, n, matrices_per_processor)
+    if name == "complex to 192" and matrices_per_processor <= 2:
+        return CHAINS[name]._replace(resident_blocks=2)
+    return CHAINS[name]
+
+
+def _fitted(facts: DeviceFacts, dtype: DType, chain: Chain) -> Chain:
+    """The chain within this device's limits, with all the registers that shared memory leaves."""
+    chain = chain._replace(threads=max(chain.threads, facts.lanes))
+    if chain.shared_bytes(dtype) > facts.shared_bytes:
+        chain = CHAINS["cramped"]
+    fitting = max(1, facts.shared_bytes // (chain.shared_bytes(dtype) + 1024))
+    return chain._replace(resident_blocks=min(chain.resident_blocks, fitting))
+
+
+def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
+    threads = 64 if n <= 64 else 128 if n <= 128 else 256 if n <= 256 else 512
+    line_bytes = n * dtype.itemsize
+    slices = _BUSY_WARPS * facts.processors // (2 * blocks_for(n, TILE) * batch)
+    return Panels(
+        threads=threads,
+        resident_blocks=(1024 if dtype.char == "f" else 512) // threads,
+        row_lanes=8 if line_bytes <= 1024 else 16 if line_bytes <= 2048 else 32,
+        # The narrowest keeps the workspace under four times the matrix.
+        columns=8 if n <= 40 else 16 if n <= 128 else 32,
+        crew=max(1, facts.processors // batch),
+        slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
+    )

@@ -1,0 +1,1 @@
+"""Jacobi's method, for other kernels to include."""

@@ -1,0 +1,26 @@
+"""Multishift QR, which takes Hessenberg matrices above order 32 to Schur form."""
+
+from __future__ import annotations
+
+from xlinalg._backends.gpu.schedule import Address, Module, Schedule
+from xlinalg._stages.general import General
+
+
+def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
+    """`values` gets the eigenvalues."""
+    job = schedule.job
+    dtype, chain = job.dtype, job.tuning.chain
+    defines = {name.upper(): value for name, value in chain._asdict().items()} | {
+        "WINDOW_STRIDE": chain.window_stride(dtype),
+        "HAS_HELPERS": job.tuning.crew > 1,
+        "SHARED_BYTES": chain.shared_bytes(dtype),
+        "JOB_BYTES": chain.job_bytes(dtype),
+    }
+    schedule.launch(
+        Module("general_schur", dtype, defines),
+        (job.batch, job.tuning.crew),
+        chain.threads,
+        *(*job.head, job.z, job.scratch, job.scratch_stride, job.scaled_values, values, job.status),
+        entry="iterate_to_schur",
+        shared_bytes=chain.shared_bytes(dtype),
+    )
