@@ -91,7 +91,7 @@ def test_a_repeated_call_is_not_compiled_again(library, caplog):
 
 
 def test_without_x64_everything_is_single(library):
-    with jax.enable_x64(False):
+    with library.in_double(False):
         integers = library.put(np.int32([[2, 1], [1, 2]]))
         w = xlinalg.eigvalsh(integers, np.eye(2))
         assert (w.dtype, xlinalg.eigvals(integers).dtype) == (np.float32, np.complex64)

@@ -272,7 +272,11 @@ def test_vectors_that_lapack_leaves_askew_are_found_again(rng, n, monkeypatch):
 
 def test_values_after_a_long_cycle():
     a = matrices.oscillators(5.166e-12, -9.549e-25) + 5.166e-12 * np.eye(4, k=-3)
-    accuracy.assert_eigvals(a, xlinalg.eigvals(a))
+    other = matrices.oscillators(2.810412318091682e-12, -2.320326528949812e-24)
+    other[3, 0] = other[0, 3]
+    stack = np.stack([a, other])
+    for route in ("numpy_gufunc", "lapack_driver"):
+        accuracy.assert_eigvals(stack, xlinalg.eigvals(stack, route=route))
 
 
 @pytest.mark.parametrize("lower", [True, False])

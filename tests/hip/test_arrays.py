@@ -56,8 +56,9 @@ def test_dlpack_tells_the_platform(device):
 
 def test_stream_zero_is_the_default_and_one_is_not(device):
     streams = device.xp.cuda.Stream
-    assert borrowed.stream(device, 0) is streams.null
-    assert borrowed.stream(device, 1) is streams.from_external.return_value
+    for address, expected in enumerate([streams.null, streams.from_external.return_value]):
+        with borrowed.stream(device, address):
+            expected.use.assert_called_once()
 
 
 def test_what_cupy_cannot_do_on_rocm_is_not_asked(device):

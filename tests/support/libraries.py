@@ -84,8 +84,10 @@ class Jax(NumPy):
     def put(self, array):
         return self.jax.device_put(np.asarray(array), self.device)
 
-    def in_double(self):
-        return self.jax.enable_x64(True)
+    def in_double(self, enabled=True):
+        # Before JAX 0.8 it was experimental.
+        home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental
+        return home.enable_x64(enabled)
 
     def jit(self, function):
         """Optimising for the CPU would take most of the tests' time."""

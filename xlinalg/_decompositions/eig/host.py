@@ -89,7 +89,10 @@ def solve(task: Task, stack: EigStack, attempt: int = 0) -> None:
         doubtful &= ((factors != 1) & (rows >= first[:, None]) & (rows <= last[:, None])).any(
             axis=1
         )
-    if (options.left or options.right) and (chosen := np.flatnonzero(doubtful)).size:
+    if not (options.left or options.right):
+        if n <= SMALL_ORDER and attempt < MIXED_ATTEMPTS:
+            solved &= _has_traces(task, matrices, values)
+    elif (chosen := np.flatnonzero(doubtful)).size:
         given, values = matrices[chosen], values[chosen]
         if stack.right is not None:
             solved[chosen] &= _has_small_residual(given, values, stack.right[chosen])
