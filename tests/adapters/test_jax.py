@@ -123,6 +123,7 @@ def test_mistakes_raise_while_tracing(library):
         xlinalg.eigh(pytest.importorskip("jax.experimental.sparse").eye(2))
 
 
+@pytest.mark.skipif(not hasattr(jax, "set_mesh"), reason="this JAX has no explicit meshes")
 def test_explicit_sharding_is_kept(library):
     explicit = (jax.sharding.AxisType.Explicit,)
     with jax.set_mesh(jax.make_mesh((1,), ("stack",), explicit, devices=[library.device])):
@@ -133,7 +134,7 @@ def test_explicit_sharding_is_kept(library):
 
 def test_shard_map(library, rng):
     a = pencils.hermitian(rng, (4, 3, 3), float)
-    mesh, spec = jax.sharding.Mesh([library.device], ["stack"]), jax.P("stack")
+    mesh, spec = jax.sharding.Mesh([library.device], ["stack"]), jax.sharding.PartitionSpec("stack")
     solve = jax.shard_map(
         lambda x: xlinalg.eigvals(x).real, mesh=mesh, in_specs=spec, out_specs=spec
     )

@@ -30,6 +30,12 @@ def _is_traced(*arrays: Any) -> bool:
     return any(isinstance(x, jax.core.Tracer) for x in arrays)
 
 
+def _matmul(x: Any, y: Any) -> Array:
+    # Older versions warn when they transpose a product of real and complex factors.
+    dtype = jnp.promote_types(x.dtype, y.dtype)
+    return jnp.matmul(x.astype(dtype), y.astype(dtype), precision=jax.lax.Precision.HIGHEST)
+
+
 def _inverse(x: Any) -> Array:
     # jnp.linalg.inv refuses a stack with an explicit sharding, which its identity lacks.
     return jnp.linalg.solve(x, jnp.zeros_like(x) + jnp.eye(x.shape[-1], dtype=x.dtype))
@@ -38,7 +44,7 @@ def _inverse(x: Any) -> Array:
 xp = jnp
 _ALGEBRA = Algebra(
     xp=jnp,
-    matmul=functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST),
+    matmul=_matmul,
     inverse=_inverse,
     is_tracked=_is_traced,
     detach=jax.lax.stop_gradient,
