@@ -135,7 +135,7 @@ def _solve_in_xla(call: Call, *operands: Any) -> tuple[Array, ...]:
     results = buffer_callback(_callback(call), types, vmap_method="expand_dims")(*operands)
     # A callback's results count as equal on all devices. This choice, which XLA folds away, gives
     # them the operands' sharding, and under shard_map makes them vary as the operands do.
-    keep = functools.reduce(operator.and_, (jnp.ones_like(x, bool)[..., 0, 0] for x in operands))
+    keep = functools.reduce(operator.and_, ((x[..., 0, 0] == 0) | True for x in operands))
     return tuple(
         jnp.where(jnp.expand_dims(keep, tuple(range(keep.ndim, result.ndim))), result, 0)
         for result in results
