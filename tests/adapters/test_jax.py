@@ -139,5 +139,7 @@ def test_shard_map(library, rng):
         lambda x: xlinalg.eigvals(x).real, mesh=mesh, in_specs=spec, out_specs=spec
     )
     assert_close(np.sort(jax.jit(solve)(library.put(a))), np.linalg.eigvalsh(a))
+    if jax.__version__ == "0.6.1":
+        pytest.skip("this JAX raises for the gradient, as the manual says")
     gradient = library.jit(jax.grad(lambda x: (solve(x) ** 2).sum()))(library.put(a))
     assert_close(gradient, 2 * a)

@@ -1,12 +1,20 @@
 """Every method of a decomposition's table, as a fixture."""
 
 import pytest
+import threadpoolctl
 
 import xlinalg
 from tests.support import hipsolver, targets
 from tests.support.calls import task_of
 from xlinalg._core.call import DECOMPOSITIONS
 from xlinalg._engine import routing
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_blas_thread():
+    """Beside pytest's other workers, BLAS's spinning threads make the checks many times slower."""
+    with threadpoolctl.threadpool_limits(1, "blas"):
+        yield
 
 
 class Forced:
