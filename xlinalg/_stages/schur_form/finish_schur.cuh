@@ -11,7 +11,7 @@
 #include "_backends/gpu/core/pack.cuh"
 #include "_backends/gpu/core/status.cuh"
 #include "_backends/gpu/core/team.cuh"
-#include "_decompositions/schur/local_change.cuh"
+#include "_stages/schur_form/local_change.cuh"
 
 #if IS_BLOCK
 using Team = Block<THREADS>;
