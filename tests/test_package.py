@@ -16,10 +16,13 @@ def test_public_names():
         "eigvals",
         "eigvalsh",
         "explain",
+        "expm",
         "funmh",
         "hessenberg",
+        "logm",
         "schur",
         "show_config",
+        "sqrtm",
     ]
 
 

@@ -7,6 +7,7 @@ from xlinalg._core.errors import FallbackWarning, LinAlgError
 from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
+from xlinalg._decompositions.matrix_functions.api import expm, logm, sqrtm
 from xlinalg._decompositions.schur.api import schur
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
@@ -22,10 +23,13 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "explain",
+    "expm",
     "funmh",
     "hessenberg",
+    "logm",
     "schur",
     "show_config",
+    "sqrtm",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -1,9 +1,11 @@
 """Each instantiation runs once, since a compiler's fault can spoil one and spare the others."""
 
+import functools
+
 import pytest
 
 import xlinalg
-from tests.support import accuracy, forms, matrices
+from tests.support import accuracy, forms, matrices, matrix_functions
 from tests.support.instantiations import CALLS, covering_calls
 
 DISTINCT_MATRICES = 3
@@ -16,6 +18,7 @@ def test_every_module_gives_right_answers(kernels, rng, dtype, name):
     for _, batch, n in covering_calls(kernels.device.facts, dtype, [name]):
         a = matrices.gaussian(rng, (min(batch, DISTINCT_MATRICES), n, n), dtype)
         a = matrices.hermitian_part(a) if name in ("eigh", "eigvalsh", "pencil") else a
+        a = matrix_functions.tamed(name, a) if name in ("sqrtm", "expm") else a
         original = xp.arange(batch) % len(a)
         results = solve(name, kernels.put(a)[original], xp)
         assert all((result == result[original]).all() for result in results), (batch, n)
@@ -45,4 +48,6 @@ CHECKS = {
     "schur": forms.assert_schur,
     "sorted": forms.assert_schur,
     "hessenberg": forms.assert_hessenberg,
+    "sqrtm": functools.partial(matrix_functions.assert_accurate, "sqrtm"),
+    "expm": functools.partial(matrix_functions.assert_accurate, "expm"),
 }

@@ -75,8 +75,14 @@ inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 
 #define EMULATED_MATH(R, f)                                                                      \
   R fabs##f(R), sqrt##f(R), fma##f(R, R, R), copysign##f(R, R), fmax##f(R, R), fmin##f(R, R),    \
-      ldexp##f(R, int), floor##f(R), hypot##f(R, R), log2##f(R), exp2##f(R);
+      ldexp##f(R, int), floor##f(R), hypot##f(R, R), log2##f(R), exp2##f(R), exp##f(R),           \
+      expm1##f(R), log##f(R), log1p##f(R), sin##f(R), cos##f(R), atan2##f(R, R);
 extern "C" { EMULATED_MATH(float, f) EMULATED_MATH(double, ) }
+// Older C libraries lack these.
+#define sinpi(x) sin(3.141592653589793 * (x))
+#define cospi(x) cos(3.141592653589793 * (x))
+#define sinpif(x) float(sinpi(x))
+#define cospif(x) float(cospi(x))
 
 // -1, 0 or 1 as a fixed function of x and the launch's seed, or `usual` without a seed.
 extern unsigned emulated_noise_seed;

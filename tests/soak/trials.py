@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 import xlinalg
-from tests.soak import models
+from tests.soak import function_trials, models
 from tests.support import accuracy, forms, pencils
 
 
@@ -211,5 +211,8 @@ TRIALS = {
         Trial(schur, models.GENERAL, 1),
         Trial(schur_sorted, models.GENERAL, 1),
         Trial(hessenberg, models.GENERAL, 1),
+        Trial(function_trials.sqrtm, models.GENERAL, 1),
+        Trial(function_trials.logm, models.GENERAL, 1),
+        Trial(function_trials.expm, models.GENERAL, 1),
     )
 }

@@ -23,6 +23,8 @@ CALLS = {
     "schur": (xlinalg.schur, {}),
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
+    "sqrtm": (xlinalg.sqrtm, {}),
+    "expm": (xlinalg.expm, {}),
 }
 SHAPES = (
     (2, 3),

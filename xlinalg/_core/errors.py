@@ -44,6 +44,8 @@ _REASONS = {
     Status.OVERFLOWED: "the result overflows (scale a or b)",
     Status.INCONSISTENT: "the results failed their check against the input",
     Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
+    Status.NOT_REAL: "a negative eigenvalue leaves no real principal value (pass a as complex)",
+    Status.SINGULAR: "the matrix is singular, and the function has no principal value there",
 }
 _INDICES_SHOWN = 8
 

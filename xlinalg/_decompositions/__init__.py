@@ -4,6 +4,8 @@ from xlinalg._core.call import DECOMPOSITIONS
 from xlinalg._decompositions.eig.row import EIG
 from xlinalg._decompositions.eigh.row import EIGH
 from xlinalg._decompositions.hessenberg.row import HESSENBERG
+from xlinalg._decompositions.matrix_functions.row import EXPM, LOGM, SQRTM
 from xlinalg._decompositions.schur.row import REORDER, SCHUR
 
 DECOMPOSITIONS.update({row.name: row for row in (EIGH, EIG, SCHUR, REORDER, HESSENBERG)})
+DECOMPOSITIONS.update({row.name: row for row in (SQRTM, LOGM, EXPM)})

@@ -26,7 +26,7 @@ def settle_on_host(task: Task, stack: Stack) -> bool:
     for output in stack.outputs:
         if output is not None:
             output[failed] = _FILLS[output.dtype.kind]
-    return bool(((task.call.raising_statuses >> stack.status[failed]) & 1).any())
+    return bool(((task.call.raising_statuses >> stack.status[failed].astype(int)) & 1).any())
 
 
 def failure(layout: Layout, status: Array) -> LinAlgError:

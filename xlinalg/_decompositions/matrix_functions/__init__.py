@@ -1,0 +1,1 @@
+"""Functions of general matrices that need no eigenvectors: `sqrtm`, `logm` and `expm`."""

@@ -1,0 +1,119 @@
+"""`sqrtm` on the host by SciPy's compiled loop, for the matrices that need none of our rules.
+
+Those have no eigenvalue near zero or on the negative axis. The others go on to `host_roots`.
+"""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from xlinalg._backends.cpu.pieces import solve_again
+from xlinalg._backends.cpu.spread import spread
+from xlinalg._core.arrays import Array, DType
+from xlinalg._core.call import Stack, Task
+from xlinalg._core.decomposition import Method
+from xlinalg._decompositions.matrix_functions import host_roots
+from xlinalg._stages.schur_form.host import COST
+
+# How far one vector may underestimate the inverse's norm. A miss only leaves a positive eigenvalue
+# of the size of rounding as it is.
+_MARGIN = 30
+# At order 512, `host_roots` is 7 to 16% faster than SciPy, and at 256 it is 5 to 12% slower.
+_LARGEST_ORDER = 400
+
+
+def _solve(task: Task, stack: Stack) -> None:
+    (a,), (result,) = stack.operands, stack.outputs
+    is_solved = _is_far_from_singular(task, a)
+    if count := np.count_nonzero(is_solved):
+        chosen = slice(None) if count == task.batch else is_solved.copy()
+        regular = a[chosen]
+        x = _root_of_order_two(regular) if task.n == 2 else _root_by_scipy(regular)
+        # The real part of a root that is not real fails the check.
+        result[chosen] = x = x.real if task.dtype.kind == "f" else x
+        is_solved[chosen] = _is_root(task, regular, x)
+    # At the input's precision, which says what counts as zero.
+    solve_again(
+        lambda part, rest: host_roots.solve(part._replace(dtype=task.dtype), rest),
+        task,
+        stack,
+        is_solved,
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def _probe(n: int, dtype: DType) -> Array:
+    return np.cos(np.arange(n) ** 2.0).astype(dtype)
+
+
+def _squares(x: Array) -> Array:
+    entries = x.reshape(len(x), -1)
+    return np.vecdot(entries, entries).real
+
+
+def _is_far_from_singular(task: Task, a: Array) -> Array:
+    least = _MARGIN * host_roots.rounding_unit(task)
+    if task.n == 2:
+        return np.abs(_determinant(a)) > least * _squares(a)
+    try:
+        image = np.linalg.solve(a, _probe(task.n, task.dtype))
+    except np.linalg.LinAlgError:
+        return np.zeros(len(a), bool)
+    return _squares(a) * _squares(image) < least**-2
+
+
+def _determinant(a: Array) -> Array:
+    return a[:, 0, 0] * a[:, 1, 1] - a[:, 0, 1] * a[:, 1, 0]
+
+
+def _root_of_order_two(a: Array) -> Array:
+    """(A + r s I) / (r + s), where r and s are the eigenvalues' roots."""
+    mean, product = (a[:, 0, 0] + a[:, 1, 1]) / 2, np.sqrt(_determinant(a))
+    if a.dtype.kind == "c":
+        gap = np.sqrt(((a[:, 0, 0] - a[:, 1, 1]) / 2) ** 2 + a[:, 0, 1] * a[:, 1, 0])
+        first, second = np.sqrt(mean + gap), np.sqrt(mean - gap)
+        product[((first * second) * product.conj()).real < 0] *= -1
+        # These roots are too rough to tell the side of the negative axis that a value is close to.
+        product[np.minimum(first.real, second.real) < (abs(first) + abs(second)) / 256] = np.nan
+    # Near the negative axis this sum cancels, and then the root fails its check.
+    total = np.sqrt(2 * (mean + product))
+    x = a / total[:, None, None]
+    x[:, 0, 0], x[:, 1, 1] = (a[:, 0, 0] + product) / total, (a[:, 1, 1] + product) / total
+    return x
+
+
+def _root_by_scipy(a: Array) -> Array:
+    import scipy.linalg
+
+    return scipy.linalg.sqrtm(a)
+
+
+def _is_root(task: Task, a: Array, x: Array) -> Array:
+    """By one vector: LAPACK's Schur form can be inaccurate without saying so."""
+    n, probe = task.n, _probe(task.n, task.dtype)
+    by_a, by_x = ((y.reshape(-1, n) @ probe).reshape(-1, n) for y in (a, x))
+    residual = np.einsum("ki->k", np.abs(np.einsum("kij,kj->ki", x, by_x) - by_a))
+    is_root = residual < 10 * n * np.finfo(x.dtype).eps * _squares(x)
+    return is_root if task.dtype.kind == "f" else is_root & _keeps_structure(task, a, x)
+
+
+def _keeps_structure(task: Task, a: Array, x: Array) -> Array | bool:
+    """A real or Hermitian matrix has such a root, unless an eigenvalue is negative."""
+    if a[:, 0, 0].imag.all():
+        return True
+    is_hermitian, is_real = host_roots.structure_of(task, a)
+    allowed = np.finfo(x.dtype).eps * _squares(x)
+    return (~is_hermitian | (_squares(x - x.conj().mT) < allowed)) & (
+        ~is_real | (_squares(x.imag) < allowed)
+    )
+
+
+METHOD = Method(
+    "lapack_regular",
+    "lapack",
+    "SciPy's sqrtm, checked, and lapack_driver for eigenvalues near zero or negative",
+    lambda device, task, stack: spread(_solve, task, stack, COST),
+    prefers=lambda device, task: task.n <= _LARGEST_ORDER,
+)
