@@ -9,14 +9,25 @@ from typing import Any
 import numpy as np
 
 from xlinalg import _engine
-from xlinalg._core.arrays import Array, DType
+from xlinalg._core.arrays import Array, DType, Shape
 from xlinalg._core.call import Call, Layout, describe
+from xlinalg._core.decomposition import Shortcut
 from xlinalg._engine.routing import Device
 
 
 def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    if len(operands) == 1:
+        a = as_numpy(operands[0])
+        layout, shortcut = _prepared(call, a.shape, a.dtype)
+        return (shortcut and shortcut(a)) or _engine.solve(None, layout, (a,))
     arrays = tuple(map(as_numpy, operands))
     return _engine.solve(None, layout_of(call, arrays), arrays)
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepared(call: Call, shape: Shape, dtype: DType) -> tuple[Layout, Shortcut | None]:
+    layout = describe(call, (shape,), (dtype.name,))
+    return layout, _engine.shortcut(layout)
 
 
 def locate(call: Call, *operands: Any) -> tuple[Device, Layout]:

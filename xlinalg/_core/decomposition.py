@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from xlinalg._core.arrays import Array, DType, Shape
-from xlinalg._core.call import DECOMPOSITIONS, Call, OutputSpec, Stack, Task
+from xlinalg._core.call import DECOMPOSITIONS, Call, Layout, OutputSpec, Stack, Task
 
 Parser: TypeAlias = Callable[[dict[str, Any]], tuple[Call, tuple[Array, ...]]]
 """Takes a public function's arguments by name, and gives its call and its operands."""
+Shortcut: TypeAlias = Callable[[Array], tuple[Array, ...] | None]
+"""Takes the one NumPy operand of a call, and gives its results, or None if any matrix failed."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class Method:
     on_gpu: bool = False
     waits: bool = True
     """Whether it waits for the GPU even with errors="nan"."""
+    shortcut: Callable[[Layout], Shortcut | None] = lambda layout: None
+    """For a host call so short that the engine's own steps would take longer than the solve."""
 
 
 class Point(NamedTuple):

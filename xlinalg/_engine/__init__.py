@@ -11,6 +11,7 @@ from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.link import Link
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Layout
+from xlinalg._core.decomposition import Shortcut
 from xlinalg._engine import failures, operands, plans, resident, streamed
 from xlinalg._engine.routing import Device
 from xlinalg._engine.settle import settle
@@ -37,6 +38,14 @@ def solve(
         if link is not None:
             return _solve_streamed(link, layout, arrays, outputs)
     return _solve_resident(device, layout, arrays, outputs)
+
+
+def shortcut(layout: Layout) -> Shortcut | None:
+    """The short way for one operand on the host, if the method has one. It reports no failure."""
+    task = layout.task
+    if task.is_empty or task.call.progress or task.call.device not in (None, "cpu"):
+        return None
+    return plans.resident_plan(None, task, False).method.shortcut(layout)
 
 
 def _solve_resident(

@@ -78,14 +78,14 @@ def solve_finite(
         for operand in stack.operands:
             finite &= np.isfinite(operand).all(axis=(1, 2))
         stack.status[~finite] = Status.NOT_FINITE
-        _solve_chosen(solver, task, stack, finite)
+        solve_chosen(solver, task, stack, finite)
 
 
 def solve_again(solver: PieceSolver, task: Task, stack: Stack, solved: Array) -> None:
     """Hand the matrices that are not `solved` to a more careful solver, in double precision."""
     if not solved.all():
         double = np.promote_types(task.dtype, np.float64)
-        _solve_chosen(solver, task._replace(dtype=double), stack, ~solved)
+        solve_chosen(solver, task._replace(dtype=double), stack, ~solved)
 
 
 def scale_to_one(matrices: Array) -> Array:
@@ -98,7 +98,7 @@ def scale_to_one(matrices: Array) -> Array:
     return exponents
 
 
-def _solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) -> None:
+def solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) -> None:
     if not chosen.any():
         return
     chosen = np.broadcast_to(chosen, task.batch)

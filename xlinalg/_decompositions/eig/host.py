@@ -316,6 +316,12 @@ def _refusal_of_gufunc(device: None, task: Task) -> str | None:
     return refusal_of_pencils(task)
 
 
+BY_DRIVER = _method(
+    "lapack_driver",
+    "xGEEVX from SciPy's LAPACK",
+    solve,
+    supports=lambda device, task: refusal_of_pencils(task),
+)
 METHODS = (
     _method(
         "numpy_gufunc",
@@ -324,12 +330,7 @@ METHODS = (
         supports=_refusal_of_gufunc,
         prefers=lambda device, task: _cost(task).suits_gufunc(task),
     ),
-    _method(
-        "lapack_driver",
-        "xGEEVX from SciPy's LAPACK",
-        solve,
-        supports=lambda device, task: refusal_of_pencils(task),
-    ),
+    BY_DRIVER,
     _method(
         "lapack_qz",
         "xGGEV from SciPy's LAPACK",

@@ -34,6 +34,12 @@ def _refusal_of_gufunc(device: None, task: Task) -> str | None:
     return None
 
 
+BY_STEPS = _method(
+    "lapack_steps",
+    "subsets, and values alone: LAPACK's separate steps, each checked",
+    drivers.solve_by_steps,
+    prefers=lambda device, task: drivers.needs_steps(pencil.as_standard(task)),
+)
 METHODS = (
     _method(
         "numpy_gufunc",
@@ -42,12 +48,7 @@ METHODS = (
         supports=_refusal_of_gufunc,
         prefers=lambda device, task: cost_of(task).suits_gufunc(task),
     ),
-    _method(
-        "lapack_steps",
-        "subsets, and values alone: LAPACK's separate steps, each checked",
-        drivers.solve_by_steps,
-        prefers=lambda device, task: drivers.needs_steps(pencil.as_standard(task)),
-    ),
+    BY_STEPS,
     _method(
         "lapack_driver",
         "xSYEVD from SciPy's LAPACK, or the driver asked for",

@@ -1,0 +1,1 @@
+"""The CPU kernels, compiled once for each width of vector. Any of the builds may be missing."""
