@@ -17,7 +17,8 @@ class Adapter(Protocol):
 
     It may also have ``on_gpu(array, function)``, which returns ``function(device, view)`` for a
     CuPy view of an ordinary GPU array, and None for any other. And ``scratch_for(array)``, a
-    context in which to make temporary arrays.
+    context in which to make temporary arrays. One that only wraps other libraries' arrays has
+    ``delegate(solver, call, *operands)``, which is `solve` with another `solve_natively`.
     """
 
     def solve(self, call: Call, *operands: Array) -> tuple[Array, ...]:
@@ -59,6 +60,11 @@ def solve(call: Call, a: Array, b: Array | None = None) -> tuple[Array, ...]:
     if b is None:
         return adapter_for(a).solve(call, a)
     return adapter_for(a, b).solve(call, a, b)
+
+
+def solve_natively(call: Call, *operands: Array) -> tuple[Array, ...]:
+    """As `solve`, for any number of operands."""
+    return adapter_for(*operands[:2]).solve(call, *operands)
 
 
 def _import_adapter(kind: type) -> Any:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import cupy
@@ -38,9 +38,10 @@ def on_gpu(array: Any, function: Callable[[CupyGpu, Array], Any]) -> Any:
         return function(gpu(array.data.device_id), array)
 
 
-def scratch_for(array: Any) -> AbstractContextManager[None]:
-    with array.device:
-        return _scratch_on(gpu(array.device.id))
+@contextmanager
+def scratch_for(array: Any) -> Iterator[None]:
+    with cupy.cuda.Device(array.device.id), _scratch_on(gpu(array.device.id)):
+        yield
 
 
 def _scratch_on(device: CupyGpu) -> AbstractContextManager[None]:

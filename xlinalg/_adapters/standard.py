@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import array_api_compat
 import numpy as np
 
-from xlinalg._adapters import adapter_for
+from xlinalg._adapters import adapter_for, solve_natively
 from xlinalg._backends.gpu.cupy_device import import_cupy
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, Layout
@@ -17,10 +18,13 @@ _DLPACK_GPUS = (2, 10, 13)  # CUDA, ROCm, CUDA managed memory
 
 
 def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    return delegate(solve_natively, call, *operands)
+
+
+def delegate(solver: Callable[..., Any], call: Call, *operands: Any) -> tuple[Array, ...]:
     model = next(x for x in operands if hasattr(x, "__array_namespace__"))
     xp, device = array_api_compat.array_namespace(model), array_api_compat.device(model)
-    views = [_view(x) for x in operands]
-    results = adapter_for(*views[:2]).solve(call, *views)
+    results = solver(call, *map(_view, operands))
     return tuple(xp.asarray(xp.from_dlpack(result), device=device) for result in results)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from xlinalg._adapters.torch import autograd, function
+from xlinalg._adapters.torch.algebra import ALGEBRA
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call
 
@@ -25,6 +26,10 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
     return function.recompose_with_slopes(a, w, v, mapped, slopes)
 
 
+def matmul(x: Any, y: Any) -> Array:
+    return ALGEBRA.matmul(x, y)
+
+
 def _constant(field: Any) -> Any:
     """Dynamo makes a number symbolic once it has seen it change."""
     if isinstance(field, list | tuple):
@@ -34,4 +39,4 @@ def _constant(field: Any) -> Any:
     return int(field) if isinstance(field, torch.SymInt) else field
 
 
-torch.compiler.allow_in_graph([solve, recompose])
+torch.compiler.allow_in_graph([solve, recompose, matmul])
