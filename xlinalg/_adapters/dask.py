@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import itertools
 import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask.array as da
@@ -13,20 +16,38 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from xlinalg._adapters import adapter_for
+from xlinalg._adapters import adapter_for, solve_natively
 from xlinalg._adapters.numpy import layout_of, refuse_sparse
 from xlinalg._core.arrays import Array, Shape
 from xlinalg._core.call import Call, Layout, describe
 from xlinalg._core.encoding import encode
-from xlinalg._core.errors import LinAlgError, failure_error
+from xlinalg._core.errors import LinAlgError, failure_error, list_error
 from xlinalg._engine import routing
 from xlinalg._engine.routing import Device
 
+_Solver = Callable[..., tuple[Array, ...]]
+_POSITION = contextvars.ContextVar[int | None]("position", default=None)
+
+
+@contextlib.contextmanager
+def at_position(position: int) -> Iterator[None]:
+    """Tasks that are made in this context name a position in `foreach`'s list when they fail."""
+    token = _POSITION.set(position)
+    try:
+        yield
+    finally:
+        _POSITION.reset(token)
+
 
 def solve(call: Call, *given: Any) -> tuple[Array, ...]:
+    return delegate(solve_natively, call, *given)
+
+
+def delegate(solver: _Solver, call: Call, *given: Any) -> tuple[Array, ...]:
+    position = _POSITION.get()
     layout, batch_chunks, operands = _aligned(call, *given)
     axes = len(batch_chunks)
-    kind, token = call.name, tokenize(encode(call), *operands)
+    kind, token = call.name, tokenize(solver, position, encode(call), *operands)
     name = f"xlinalg-{kind}-{token}"
     starts = [(0, *itertools.accumulate(sizes)) for sizes in batch_chunks]
     blocks = list(itertools.product(*(range(len(sizes)) for sizes in batch_chunks)))
@@ -36,7 +57,9 @@ def solve(call: Call, *given: Any) -> tuple[Array, ...]:
         Task(
             (name, *block),
             _solve_chunk,
+            solver,
             call,
+            position,
             tuple(starts[axis][index] for axis, index in enumerate(block)),
             *(TaskRef(_key_in(operand, block)) for operand in operands),
         )
@@ -128,12 +151,15 @@ def _key_in(operand: Any, block: Shape) -> tuple[Any, ...]:
     return (operand.name, *(min(i, count - 1) for i, count in zip(own, counts, strict=True)), 0, 0)
 
 
-def _solve_chunk(call: Call, start: Shape, *chunks: Array) -> Any:
+def _solve_chunk(
+    solver: _Solver, call: Call, position: int | None, start: Shape, *chunks: Array
+) -> Any:
     try:
-        return adapter_for(*chunks[:2]).solve(call, *chunks)
+        return solver(call, *chunks)
     except LinAlgError as error:
         failures = {reason: indices + start for reason, indices in error._failures.items()}
-        raise failure_error(failures) from None
+        moved = failure_error(failures)
+        raise (moved if position is None else list_error({position: moved})) from None
 
 
 def _pick(results: tuple[Array, ...], number: int) -> Array:

@@ -23,16 +23,20 @@ class LinAlgError(np.linalg.LinAlgError):
     Attributes
     ----------
     indices : tuple of tuple of int
-        The batch index of every failed matrix, in order.
+        The batch index of every failed matrix, in order. From `foreach`, each starts with the
+        position in the list.
     """
 
     # Pickles name the class by this module, which will never move.
     __module__ = "xlinalg"
     _failures: Mapping[Status, Array] = {}
+    _by_position: Mapping[int, LinAlgError] = {}
 
     # On demand, since millions of tuples take seconds to build.
     @functools.cached_property
     def indices(self) -> tuple[tuple[int, ...], ...]:
+        if parts := self._by_position:
+            return tuple((at, *index) for at in sorted(parts) for index in parts[at].indices)
         rows = (row for indices in self._failures.values() for row in indices.tolist())
         return tuple(sorted(map(tuple, rows)))
 
@@ -46,15 +50,31 @@ _REASONS = {
     Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
 }
 _INDICES_SHOWN = 8
+_ADVICE = '. Pass errors="nan" to get NaN for the failed matrices only.'
+_ADVICE_ON_B = (
+    " If b is semidefinite, pass b_rtol, larger than the ratio of b's noise to its largest"
+    " eigenvalue."
+)
 
 
 def failure_error(failures: Mapping[Status, Array]) -> LinAlgError:
     """The error for failed matrices: by reason, a NumPy array with a batch index in each row."""
     clauses = [_REASONS[status] + _where(indices) for status, indices in failures.items()]
-    error = LinAlgError(
-        "; ".join(clauses) + '. Pass errors="nan" to get NaN for the failed matrices only.'
-    )
+    advice = _ADVICE + (_ADVICE_ON_B if Status.NOT_POSITIVE_DEFINITE in failures else "")
+    error = LinAlgError("; ".join(clauses) + advice)
     error._failures = failures
+    return error
+
+
+def list_error(by_position: Mapping[int, LinAlgError]) -> LinAlgError:
+    """The error of `foreach`, from those of the list's items."""
+    parts = {at: str(by_position[at]).partition(_ADVICE) for at in sorted(by_position)}
+    clauses = [f"matrices[{at}]: {part[0]}" for at, part in parts.items()][:_INDICES_SHOWN]
+    if len(parts) > len(clauses):
+        clauses.append(f"and {len(parts) - len(clauses)} more")
+    further_advice = "".join(dict.fromkeys(part[2] for part in parts.values()))
+    error = LinAlgError("; ".join(clauses) + _ADVICE + further_advice)
+    error._by_position = by_position
     return error
 
 

@@ -11,6 +11,7 @@ from xlinalg._adapters import adapter_for, solve
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Errors
 from xlinalg._decompositions.eig.options import eig_call
+from xlinalg._decompositions.eig.ordering import solve_in_order
 
 
 class EigResult(NamedTuple):
@@ -35,6 +36,7 @@ def eig(
     homogeneous_eigvals: bool = False,
     *,
     balance: bool = True,
+    order: str | None = None,
     errors: Errors | None = None,
     route: str | None = None,
     device: str | None = None,
@@ -64,6 +66,9 @@ def eig(
         Whether to scale rows and columns to similar norms first. That usually sharpens the
         eigenvalues of a badly scaled matrix, but can ruin the vectors' residual. It has no effect
         with `b`.
+    order : {"real", "-real", "abs", "-abs"}, optional
+        Sort the eigenvalues by real part or by size, ascending or with ``-`` descending, and the
+        vectors with them. Conjugate pairs stay adjacent, and undefined eigenvalues come last.
     errors : {"raise", "nan"}, optional
         What a failed matrix does: raise `LinAlgError`, or get NaN results while the others are
         solved. ``"nan"`` never waits for the GPU on xlinalg's own kernels. The default is
@@ -79,9 +84,9 @@ def eig(
     Returns
     -------
     eigenvalues : (..., n) complex array
-        In no particular order, except that the conjugate pairs of a real matrix are adjacent, the
-        positive imaginary part first. With `b`, an infinite eigenvalue is ``inf`` and an undefined
-        one ``nan``.
+        Unsorted without `order`. The conjugate pairs of a real matrix are adjacent, the positive
+        imaginary part first. With `b`, an infinite eigenvalue is ``inf`` and an undefined one
+        ``nan``.
     left_eigenvectors : (..., n, n) complex array
         Only if `left`. Each column satisfies ``u.conj() @ a = w * u.conj()``.
     eigenvectors : (..., n, n) complex array
@@ -112,7 +117,7 @@ def eig(
     call = eig_call(
         b, left, right, check_finite, homogeneous_eigvals, balance, errors, route, device, progress
     )
-    results = solve(call, a, b)
+    results = solve(call, a, b) if order is None else solve_in_order(call, a, b, order)
     if homogeneous_eigvals and b is None:
         results = (_homogeneous(results[0]), *results[1:])
     if left:
@@ -129,6 +134,7 @@ def eigvals(
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
     balance: bool = True,
+    order: str | None = None,
     errors: Errors | None = None,
     route: str | None = None,
     device: str | None = None,
@@ -152,7 +158,7 @@ def eigvals(
     call = eig_call(
         b, False, False, check_finite, homogeneous_eigvals, balance, errors, route, device, progress
     )
-    values = solve(call, a, b)[0]
+    values = (solve(call, a, b) if order is None else solve_in_order(call, a, b, order))[0]
     return _homogeneous(values) if homogeneous_eigvals and b is None else values
 
 

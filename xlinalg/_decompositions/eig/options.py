@@ -9,6 +9,8 @@ from xlinalg._core.arguments import make_call
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, OutputSpec, Stack, Task
 
+_ORDERS = ("real", "-real", "abs", "-abs")
+
 
 class Options(NamedTuple):
     right: bool
@@ -68,7 +70,13 @@ def eig_call(
     return make_call("eig", options, check_finite, errors, route, device, progress)
 
 
+def check_order(order: object) -> None:
+    if order is not None and not (isinstance(order, str) and order in _ORDERS):
+        raise ValueError(f'order must be "real", "-real", "abs", "-abs" or None, got {order!r}')
+
+
 def parse(given: dict[str, Any]) -> tuple[Call, tuple[Array, ...]]:
     given = {"left": False, "right": False, **given}
     call = eig_call(*(given[name] for name in inspect.signature(eig_call).parameters))
+    check_order(given["order"])
     return call, (given["a"], given["b"])[: 1 + call.options.generalized]

@@ -9,7 +9,7 @@ from xlinalg._adapters import solve
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Errors
 from xlinalg._decompositions.eigh.options import eigh_call
-from xlinalg._decompositions.eigh.selection import within
+from xlinalg._decompositions.eigh.steps import solve_with_steps
 
 
 class EighResult(NamedTuple):
@@ -37,6 +37,8 @@ def eigh(
     subset_by_index: Sequence[int] | None = None,
     subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
+    fix_phase: bool = False,
+    b_rtol: float | None = None,
     errors: Errors | None = None,
     route: str | None = None,
     device: str | None = None,
@@ -53,7 +55,7 @@ def eigh(
         triangle is read, and of the diagonal only the real part.
     b : (..., n, n) array, optional
         Hermitian positive definite matrices, read like `a`. Its batch dimensions broadcast with
-        those of `a`, and a single `b` is factored once.
+        those of `a`, and a single `b` is factored once. With `b_rtol` they may be semidefinite.
     lower : bool
         Whether the lower or the upper triangle is read.
     UPLO : {"L", "U"}, optional
@@ -70,6 +72,7 @@ def eigh(
         ``b @ a @ v = w * v``.
     subset_by_index : (int, int), optional
         The indices, from 0, of the first and the last eigenvalue wanted. Both are included.
+        Negative ones count from the end, so ``(-3, -1)`` gives the three largest.
     subset_by_value : (float, float), optional
         The interval ``(low, high]`` of the eigenvalues wanted. Every matrix of the stack must have
         equally many in it. The shape then depends on the data, so the call waits for the GPU and
@@ -78,6 +81,14 @@ def eigh(
         The LAPACK driver on the CPU: ``"ev"``, ``"evd"``, ``"evr"`` or ``"evx"``, and with `b`
         ``"gv"``, ``"gvd"`` or ``"gvx"``. The default is divide and conquer. On a GPU it is only a
         hint: it is checked, and the route chooses the algorithm.
+    fix_phase : bool
+        Make one entry of each vector real and positive: the first whose size is within 1% of the
+        largest. The vectors of simple eigenvalues then agree across devices, precisions and stack
+        lengths.
+    b_rtol : float, optional
+        Solve in the space where the eigenvalues of `b` exceed `b_rtol` times its largest. The pairs
+        that are left out come last, as ``inf`` with a zero vector, and subsets count them too. A
+        `b` still fails if it has an eigenvalue below minus that threshold, and beyond rounding.
     errors : {"raise", "nan"}, optional
         What a failed matrix does: raise `LinAlgError`, or get NaN results while the others are
         solved. ``"nan"`` never waits for the GPU on xlinalg's own kernels. The default is
@@ -124,9 +135,10 @@ def eigh(
         b, lower, UPLO, eigvals_only, type, check_finite, subset_by_index, subset_by_value, driver,
         errors, route, device, progress,
     )  # fmt: skip
-    results = solve(call, a, b)
-    if call.options.interval is not None:
-        results = within(results, *call.options.interval)
+    if subset_by_index is None and subset_by_value is None and b_rtol is None and not fix_phase:
+        results = solve(call, a, b)
+    else:
+        results = solve_with_steps(call, a, b, fix_phase, b_rtol)
     return results[0] if eigvals_only else EighResult(*results)
 
 
@@ -143,6 +155,7 @@ def eigvalsh(
     subset_by_index: Sequence[int] | None = None,
     subset_by_value: Sequence[float] | None = None,
     driver: str | None = None,
+    b_rtol: float | None = None,
     errors: Errors | None = None,
     route: str | None = None,
     device: str | None = None,
@@ -167,7 +180,6 @@ def eigvalsh(
         b, lower, UPLO, True, type, check_finite, subset_by_index, subset_by_value, driver,
         errors, route, device, progress,
     )  # fmt: skip
-    results = solve(call, a, b)
-    if call.options.interval is not None:
-        results = within(results, *call.options.interval)
-    return results[0]
+    if subset_by_index is None and subset_by_value is None and b_rtol is None:
+        return solve(call, a, b)[0]
+    return solve_with_steps(call, a, b, False, b_rtol)[0]

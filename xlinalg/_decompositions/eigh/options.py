@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import numbers
 import operator
 from typing import Any, NamedTuple
 
+from xlinalg._adapters.numpy import as_numpy
 from xlinalg._core.arguments import make_call
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, OutputSpec, Stack, Task
@@ -57,11 +59,40 @@ class EighStack(Stack):
 def outputs(task: Task) -> tuple[OutputSpec | None, ...]:
     n, subset, count = task.n, task.options.subset, EighTask(*task).count
     if subset and not 0 <= subset[0] <= subset[1] < n:
-        raise ValueError(
-            f"subset_by_index must satisfy 0 <= first <= last <= {n - 1}, got {subset}"
-        )
+        raise subset_error(subset, n)
     vectors = OutputSpec((n, count), task.dtype) if task.options.vectors else None
     return OutputSpec((count,), task.real_dtype), vectors
+
+
+def subset_error(subset: tuple[int, ...], n: int) -> ValueError:
+    return ValueError(f"subset_by_index must satisfy 0 <= first <= last <= {n - 1}, got {subset}")
+
+
+def counted_from_start(call: Call, a: Array) -> Call:
+    """The call without negative indices, which no method sees."""
+    subset = call.options.subset
+    if subset is None or min(subset) >= 0:
+        return call
+    shape = a.shape if hasattr(a, "shape") else as_numpy(a).shape
+    if len(shape) < 2 or shape[-1] != shape[-2]:
+        return call  # The adapter says what is wrong, also where Dask does not know a size.
+    n = int(shape[-1])
+    first, last = [index + n if index < 0 else index for index in subset]
+    if not 0 <= first <= last < n:
+        raise ValueError(f"{subset_error((first, last), n)} from {subset}")
+    return call.with_options(subset=(first, last))
+
+
+def checked_rtol(b: object, b_rtol: Any) -> float | None:
+    if b_rtol is None:
+        return None
+    if b is None:
+        raise ValueError("b_rtol is a threshold for the eigenvalues of b, which was not given")
+    if isinstance(b_rtol, bool) or not isinstance(b_rtol, numbers.Real):
+        raise TypeError(f"b_rtol must be a real number or None, got {b_rtol!r}")
+    if not 0 <= float(b_rtol) < 1:
+        raise ValueError(f"b_rtol must satisfy 0 <= b_rtol < 1, got {b_rtol}")
+    return float(b_rtol)
 
 
 def eigh_call(
@@ -88,7 +119,7 @@ def eigh_call(
             f'to name the triangle, write UPLO="{triangle}"'
         )
     if UPLO is not None or lower is not True:
-        lower = _reads_lower(lower, UPLO)
+        lower = reads_lower(lower, UPLO)
     if type not in (1, 2, 3):
         raise ValueError(f"type must be 1, 2 or 3, got {type!r}")
     if subset_by_index is not None:
@@ -110,6 +141,8 @@ def eigh_call(
 def parse(given: dict[str, Any]) -> tuple[Call, tuple[Array, ...]]:
     given = {"eigvals_only": True, **given}
     call = eigh_call(*(given[name] for name in inspect.signature(eigh_call).parameters))
+    checked_rtol(given["b"], given["b_rtol"])
+    call = counted_from_start(call, given["a"])
     return call, (given["a"], given["b"])[: 1 + call.options.generalized]
 
 
@@ -136,7 +169,7 @@ def _index_range(subset_by_index: Any) -> tuple[int, int]:
         ) from None
 
 
-def _reads_lower(lower: object, uplo: str | None) -> bool:
+def reads_lower(lower: object, uplo: str | None) -> bool:
     if isinstance(lower, str):
         raise TypeError(f'lower must be True or False, got {lower!r}: write UPLO="{lower}"')
     if uplo is None:
