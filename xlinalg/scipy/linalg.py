@@ -21,6 +21,7 @@ from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call as _Call
 from xlinalg._decompositions.eig import api as _eig
 from xlinalg._decompositions.eigh import api as _eigh
+from xlinalg._decompositions.eigh.options import subset_error as _subset_error
 from xlinalg._decompositions.hessenberg import api as _hessenberg
 from xlinalg._decompositions.schur import api as _schur
 from xlinalg._decompositions.schur.options import Options as _SchurOptions
@@ -147,7 +148,9 @@ def eigh(
     if a.shape[-1] == 0:
         subset_by_index = subset_by_value = None
     if subset_by_index is not None:
-        subset_by_index = [int(index) for index in subset_by_index]
+        subset_by_index = tuple(int(index) for index in subset_by_index)
+        if min(subset_by_index, default=0) < 0:
+            raise _subset_error(subset_by_index, a.shape[-1])
     with _conventions.failures_in_scipys_terms():
         results = _eigh.eigh(
             a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,
