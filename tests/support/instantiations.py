@@ -65,8 +65,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
             interval.common_slice(device, np.zeros(*layout.outputs[0]), (0, 1))
         factor = algebra.Factor(0, n * n, n, 1, 0)
         pair = algebra.Operands([factor, factor], a.dtype, batch, n)
-        if a.dtype.char in "fF":
-            algebra.tiled_product(device, pair, n, n, 0)
+        algebra.tiled_product(device, pair, n, n, 0)
         if n <= 32:
             algebra.product(device, pair, 0)
             algebra.function_value(device, pair._replace(factors=[factor]), 0, 0)
