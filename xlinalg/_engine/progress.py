@@ -19,6 +19,12 @@ def progress_bar(task: Task) -> Iterator[Advance]:
     if not task.call.progress:
         yield lambda count: None
         return
+    with counting_matrices(decomposition_of(task.call).label(task.call), task.batch) as advance:
+        yield advance
+
+
+@contextlib.contextmanager
+def counting_matrices(name: str, total: int) -> Iterator[Advance]:
     import tqdm
 
     with warnings.catch_warnings():
@@ -26,6 +32,5 @@ def progress_bar(task: Task) -> Iterator[Advance]:
         warnings.simplefilter("ignore", tqdm.TqdmWarning)
         import tqdm.auto
 
-    name = decomposition_of(task.call).label(task.call)
-    with tqdm.auto.tqdm(total=task.batch, desc=name, unit=" matrices") as bar:
+    with tqdm.auto.tqdm(total=total, desc=name, unit=" matrices") as bar:
         yield bar.update

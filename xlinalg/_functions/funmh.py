@@ -66,6 +66,11 @@ def funmh(
     if not callable(func):
         raise TypeError(f"func must be an elementwise function, got {type(func).__name__}")
     w, v = eigh(a, lower=lower, errors=errors, route=route, device=device, progress=progress)
+    return from_pairs(a, w, v, func)
+
+
+def from_pairs(a: Array, w: Array, v: Array, func: Callable[[Array], Array]) -> Array:
+    """`funmh`, given the results of `eigh`."""
     adapter: Any = adapter_for(w)
     xp = adapter.xp if hasattr(adapter, "recompose") else array_api_compat.array_namespace(w)
 
