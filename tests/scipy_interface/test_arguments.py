@@ -24,6 +24,13 @@ EYE = np.eye(3)
         ({"b": np.ones((3, 3, 3))}, ValueError, "must broadcast"),
         ({"subset_by_index": (0, 3)}, ValueError, r"last <= 2, got \(0, 3\)"),
         ({"subset_by_index": (-1, 1)}, ValueError, "0 <= first"),
+        ({"subset_by_index": (-4, -1)}, ValueError, r"got \(-1, 2\) from \(-4, -1\)"),
+        ({"b_rtol": 1e-9}, ValueError, "eigenvalues of b, which was not given"),
+        ({"b": EYE, "b_rtol": 1}, ValueError, "0 <= b_rtol < 1, got 1"),
+        ({"b": EYE, "b_rtol": np.nan}, ValueError, "0 <= b_rtol < 1, got nan"),
+        ({"b": EYE, "b_rtol": True}, TypeError, "real number or None, got True"),
+        ({"b": np.eye(2), "b_rtol": 0}, ValueError, "same order"),
+        ({"b": np.ones((3, 3, 3)), "b_rtol": 0}, ValueError, "must broadcast"),
         ({"subset_by_index": (2, 1)}, ValueError, "first <= last"),
         ({"subset_by_index": (0.5, 1)}, ValueError, "two integers"),
         ({"subset_by_index": 1}, ValueError, "two integers"),
@@ -44,6 +51,24 @@ EYE = np.eye(3)
 def test_a_wrong_argument_is_named(target, function, options, error, message):
     with pytest.raises(error, match=message):
         function(target.put(np.stack([EYE, EYE])), **options)
+    with pytest.raises(error, match=message):
+        xlinalg.explain(function, target.put(np.stack([EYE, EYE])), **options)
+
+
+@pytest.mark.parametrize("function", [xlinalg.eig, xlinalg.eigvals])
+@pytest.mark.parametrize("order", ["imag", "--abs", True])
+def test_an_unknown_order(function, order):
+    with pytest.raises(ValueError, match='order must be "real"'):
+        function(EYE, order=order)
+    with pytest.raises(ValueError, match='order must be "real"'):
+        xlinalg.explain(function, EYE, order=order)
+
+
+def test_explain_tells_of_the_work_around_the_solve():
+    report = str(xlinalg.explain(xlinalg.eigh, EYE, EYE, b_rtol=0, subset_by_index=(-2, -1)))
+    assert "b is diagonalised first" in report
+    assert "float64 (3, 2)" in report
+    assert "phases" not in report
 
 
 @pytest.mark.parametrize("function", [xlinalg.eig, xlinalg.eigvals])

@@ -5,6 +5,7 @@ import xlinalg
 from tests.support import accuracy, matrices
 from tests.support.losses import with_spectrum
 from xlinalg._decompositions.eigh import interval
+from xlinalg.scipy import linalg
 
 
 @pytest.mark.parametrize("n", [3, 6, 32, 40, 100, 300])
@@ -19,6 +20,18 @@ def test_by_index_on_every_family(solve, rng, n):
             accuracy.assert_eigh(a, w, v)
             for values in (w, solve(xlinalg.eigvalsh, a, subset_by_index=(first, last))):
                 accuracy.assert_eigvalsh(a, values, slice(first, last + 1))
+
+
+@pytest.mark.parametrize(
+    ("subset", "expected"), [((-2, -1), [4, 5]), ((3, -2), [3, 4]), ((-6, 0), [0])]
+)
+def test_negative_indices_count_from_the_end_except_in_the_drop_in(solve, subset, expected):
+    a = np.diag(np.arange(6.0))
+    w, v = solve(xlinalg.eigh, a, subset_by_index=subset)
+    assert w.tolist() == xlinalg.eigvalsh(a.tolist(), subset_by_index=subset).tolist() == expected
+    assert (abs(v) == np.eye(6)[:, expected]).all()
+    with pytest.raises(ValueError, match="0 <= first"):
+        linalg.eigvalsh(a, subset_by_index=subset)
 
 
 @pytest.mark.parametrize("driver", [None, "evr", "evx"])

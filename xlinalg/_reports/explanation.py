@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,21 +13,29 @@ from xlinalg._adapters import adapter_for
 from xlinalg._backends.gpu.device import blocks_for
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call, Layout, Task
-from xlinalg._core.decomposition import Method, Parser
+from xlinalg._core.decomposition import Parser
 from xlinalg._decompositions.eigh.api import eigh
 from xlinalg._engine import plans, routing
 from xlinalg._engine.operands import is_ready
 from xlinalg._engine.routing import Device
+from xlinalg._functions.foreach.api import foreach
+from xlinalg._functions.foreach.plan import Share, as_items, plan_calls
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports.tables import Report, Table, format_bytes
+
+_STEPS = {
+    "b_rtol": "b is diagonalised first, and the pencil is solved in the basis that this gives",
+    "fix_phase": "the vectors' phases are fixed afterwards",
+    "order": "the results are sorted afterwards",
+}
 
 
 class Explanation(Report):
     """What `explain` returns."""
 
-    def __init__(self, method: Method, *tables: Table) -> None:
+    def __init__(self, route: str, method: str, *tables: Table) -> None:
         super().__init__(*tables)
-        self.route, self.method = method.route, method.name
+        self.route, self.method = route, method
 
 
 def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -> Explanation:
@@ -35,7 +44,8 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     Parameters
     ----------
     function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funmh}
-        The function that would be called.
+        The function that would be called. ``explain(foreach, function, matrices)`` lists the calls
+        that `foreach` would make, and its attributes are those of the first.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
         its largest chunk, as this machine would solve it.
@@ -54,6 +64,8 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     >>> xlinalg.explain(xlinalg.eigh, np.zeros((1000, 3, 3))).route
     'lapack'
     """
+    if function is foreach:
+        return _explain_list(a, *args, **kwargs)
     call, operands = parse_call(function, a, *args, **kwargs)
     home, layout = adapter_for(*operands[:2]).locate(call, *operands)
     task = layout.task
@@ -84,9 +96,45 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     if plan.chunk and link is not None:
         size = format_bytes(plan.slots * plan.chunk * plans.staged_bytes(layout))
         rows.append(("buffers", f"{size} of pinned memory, and as much on the GPU"))
+    rows += [
+        (name, f"{step}, in temporary arrays as large as the stack")
+        for name, step in _STEPS.items()
+        if kwargs.get(name) is not None and kwargs[name] is not False
+    ]
     title = f"{function.__name__} of {_matrices(task.batch)} of {task.m} x {task.n} in {task.dtype}"
     methods = [(m.name, reason or f"CHOSEN. {m.summary}") for m, reason in verdicts]
-    return Explanation(plan.method, Table(title, rows), Table("Methods", methods))
+    return Explanation(
+        plan.method.route, plan.method.name, Table(title, rows), Table("Methods", methods)
+    )
+
+
+def _explain_list(function: Callable[..., Any], matrices: Any, **options: Any) -> Explanation:
+    items = as_items(function, matrices)
+    if not items:
+        raise ValueError("foreach makes no call for an empty list, so there is nothing to explain")
+    rows, reports = [], []
+    for share in plan_calls(function, items, options):
+        stack = _stand_in(share)
+        reports.append(explain(function, stack, **options))
+        shape = f"{'padded to ' * (len(share.groups) > 1)}{stack.dtype} {tuple(stack.shape)}"
+        positions = ", ".join(map(str, sorted(share.positions)))
+        rows.append((shape, reports[-1].method, f"matrices[{positions}]"))
+    title = f"The calls of {function.__name__} for a list of {len(items):,}"
+    return Explanation(reports[0].route, reports[0].method, Table(title, rows))
+
+
+def _stand_in(share: Share) -> Array:
+    """An array of the shape that the call gets, with the memory of one matrix."""
+    ops, groups, _ = share
+    items = [item for group in groups for item in group.items]
+    if len(items) == 1:
+        return items[0]
+    largest = max(items, key=lambda item: (item.shape[-1], 0 not in item.shape))
+    if len(groups) == 1 and groups[0].is_uniform:
+        return ops.xp.broadcast_to(largest, (len(items), *largest.shape))
+    count, shape = sum(math.prod(item.shape[:-2]) for item in items), largest.shape[-2:]
+    first = ops.xp.reshape(largest, (math.prod(largest.shape[:-2]), *shape))[: min(count, 1), ...]
+    return ops.xp.broadcast_to(first, (count, *shape))
 
 
 def parse_call(

@@ -1,0 +1,1 @@
+"""One function for a list of matrices or stacks of differing shapes."""
