@@ -64,7 +64,26 @@ def as_numpy(operand: Any) -> Array:
             "the array has masked entries, for which eigenvalues are undefined: "
             "give them values with `.filled(value)`"
         )
-    return np.asarray(operand)
+    try:
+        return np.asarray(operand)
+    except (TypeError, ValueError, RuntimeError):
+        _refuse_ragged(operand)
+        raise
+
+
+def _refuse_ragged(operand: Any) -> None:
+    shapes = list(dict.fromkeys(map(_shape, operand))) if isinstance(operand, list | tuple) else []
+    if len(shapes) > 1 and min(map(len, shapes)) >= 2:
+        raise ValueError(
+            f"the list holds matrices of differing shapes, such as {shapes[0]} and {shapes[1]}, "
+            "which form no stack: pass it to xlinalg.foreach(function, matrices)"
+        ) from None
+
+
+def _shape(item: Any) -> tuple[int, ...]:
+    if isinstance(item, list | tuple):
+        return (len(item), *_shape(item[0])) if item else (0,)
+    return tuple(getattr(item, "shape", ()))
 
 
 def _is_masked(operand: Any) -> bool:

@@ -81,7 +81,7 @@ def _as_tensor(operand: Any, model: Any) -> Any:
 
 def _dense(tensor: Any) -> Any:
     if tensor.is_nested:
-        raise TypeError("nested tensors are not supported: solve each of `.unbind()` in turn")
+        raise TypeError("nested tensors are not supported: pass `.unbind()` to xlinalg.foreach")
     if tensor.layout != torch.strided:
         raise TypeError(
             f"tensors of layout {tensor.layout} are not supported: pass `.to_dense()`, or use "
