@@ -126,7 +126,7 @@ def _raise_failures(call: Call, operands: Sequence[Any], values: Any) -> None:
 
 def _solve_in_xla(call: Call, *operands: Any) -> tuple[Array, ...]:
     outputs = eager.layout_of(call, operands).outputs
-    if 0 in outputs[0].shape:
+    if 0 in outputs[0].shape or 0 in operands[0].shape:
         return tuple(jnp.zeros(shape, dtype) for shape, dtype in outputs)
     # vmap adds its axis in front of each operand, and those axes must line up.
     rank = max(x.ndim for x in operands)

@@ -36,6 +36,7 @@ def overload_for(call: Call, a: Any) -> Any:
     """`queued` for the calls that are sure never to wait for the GPU, whatever the stack's size."""
     on_own_kernels = (
         a.ndim >= 2
+        and a.shape[-2] <= SMALL_ORDER
         and a.shape[-1] <= SMALL_ORDER
         and decomposition_of(call).has_kernels(call.options)
         and not (call.route or call.device or call.progress)
@@ -64,9 +65,7 @@ def batch_first(in_dims: Any, *operands: Any) -> list[Any]:
     pairs = list(zip(operands, in_dims, strict=False))
     ranks = [x.ndim - (dim is not None) for x, dim in pairs if x is not None]
     if min(ranks) < 2:
-        raise ValueError(
-            "expected square matrices of shape (..., n, n) inside vmap, got fewer axes"
-        )
+        raise ValueError("expected square or rectangular matrices inside vmap, got fewer axes")
     stacks = []
     for x, dim in pairs:
         if dim is not None:

@@ -32,12 +32,12 @@ class Cost(NamedTuple):
     """Whether the results hold a matrix."""
 
     def microseconds(self, task: Task) -> float:
-        each = task.n**2 * (0.12 + task.n / 4000) * self.factor
+        each = task.m * task.n * (0.12 + min(task.m, task.n) / 4000) * self.factor
         return task.batch * each * (2 if task.dtype.kind == "c" else 1)
 
     def shortest_without_gil(self, task: Task) -> int:
         """NumPy's gufuncs keep the GIL unless the results' dimensions multiply to more than 500."""
-        return 500 // (max(task.n, 1) ** (3 if self.has_matrices else 1)) + 1
+        return 500 // (max(min(task.m, task.n), 1) ** (3 if self.has_matrices else 1)) + 1
 
     def suits_gufunc(self, task: Task) -> bool:
         """Whether NumPy would not keep other threads waiting for long."""
