@@ -1,0 +1,154 @@
+"""The SVD by LAPACK. Each result is checked, and a matrix that fails is solved in another basis."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.linalg import svd
+
+from xlinalg._backends.cpu import lapack
+from xlinalg._backends.cpu.lapack import Work, scratch
+from xlinalg._backends.cpu.pieces import (
+    MIXED_ATTEMPTS,
+    Cost,
+    column_major,
+    random_basis,
+    scale_to_one,
+    solve_again,
+    working_dtype,
+)
+from xlinalg._backends.cpu.spread import spread
+from xlinalg._core.arrays import SMALL_ORDER, Array
+from xlinalg._core.call import Stack, Task
+from xlinalg._core.decomposition import Method
+from xlinalg._core.status import Status
+from xlinalg._decompositions.svd.options import Options
+
+_Factorize: TypeAlias = Callable[[Array, Options], tuple[Array, Array, Array]]
+"""Gives U, S and Vh of a stack, with NaN in S where it failed. U and Vh may be None."""
+
+
+def _by_gufunc(a: Array, options: Options) -> tuple[Array, Array, Array]:
+    try:
+        results = svd(a, options.full, options.vectors)
+    except np.linalg.LinAlgError:
+        # NumPy does not say which matrix failed.
+        return _by_driver(a, options)
+    return tuple(results) if options.vectors else (None, results, None)
+
+
+def _by_driver(a: Array, options: Options) -> tuple[Array, Array, Array]:
+    (batch, m, n), k, real = a.shape, min(a.shape[1:]), a.real.dtype
+    columns, rows = (m, n) if options.full else (k, k) if options.vectors else (1, 1)
+    job = "A" if options.full else "S" if options.vectors else "N"
+    s = np.empty((batch, k), real)
+    u, vh = np.empty((batch, columns, m), a.dtype), np.empty((batch, n, rows), a.dtype)
+    arguments = (m, n, column_major(a, a.dtype), m, s, u, m, vh, rows, Work(a.dtype))
+    if options.driver == "gesvd":
+        reals = [scratch(5 * k, real)] if a.dtype.kind == "c" else []
+        info = lapack.run("gesvd", a.dtype, batch, job, job, *arguments, *reals)
+    else:
+        length = k * max(5 * k + 7, 2 * (m + n) + 1) if options.vectors else 7 * k
+        reals = [scratch(length, real)] if a.dtype.kind == "c" else []
+        integers = scratch(8 * k, lapack.integer())
+        info = lapack.run("gesdd", a.dtype, batch, job, *arguments, *reals, integers)
+    s[info != 0] = np.nan
+    return (u.mT, s, vh.mT) if options.vectors else (None, s, None)
+
+
+def _in_random_basis(a: Array, options: Options, attempt: int) -> tuple[Array, Array, Array]:
+    """Of the shorter side. QR iteration is slower than divide and conquer, and fails less."""
+    (m, n), options = a.shape[1:], options._replace(driver="gesvd")
+    mixing = random_basis(min(m, n), attempt)
+    u, s, vh = _by_driver(a @ mixing if m >= n else mixing.T @ a, options)
+    if not options.vectors:
+        return u, s, vh
+    return (u, s, vh @ mixing.T) if m >= n else (mixing @ u, s, vh)
+
+
+def _solve(factorize: _Factorize, task: Task, stack: Stack, attempt: int = 0) -> None:
+    a = stack.operands[0].astype(working_dtype(task), order="C")
+    exponents = scale_to_one(a)
+    u, s, vh = factorize(a, task.options)
+    # Zero may come with a minus sign.
+    results = u, np.ldexp(np.abs(s), exponents[:, None]), vh
+    for output, result in zip(stack.outputs, results, strict=True):
+        if output is not None:
+            output[...] = result
+    eps = float(np.finfo(stack.outputs[1].dtype).eps)
+    solved = _keeps_norm(a, s, eps) if u is None else _is_accurate(a, u, s, vh, eps)
+    if attempt == MIXED_ATTEMPTS:
+        stack.status[~solved] = Status.NOT_CONVERGED
+        return
+    mixed = functools.partial(_in_random_basis, attempt=attempt)
+    solve_again(functools.partial(_solve, mixed, attempt=attempt + 1), task, stack, solved)
+
+
+def _keeps_norm(a: Array, s: Array, eps: float) -> Array:
+    parts = a.view(s.dtype)
+    given = np.einsum("kij,kij->k", parts, parts, dtype=np.float64)
+    found = np.einsum("ki,ki->k", s, s, dtype=np.float64)
+    return np.abs(found - given) <= 40 * max(a.shape[1:]) * eps * given
+
+
+def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float) -> Array:
+    """LAPACK drops couplings of up to 50 eps, which is past the bound for the smallest matrices."""
+    k, size = s.shape[1], max(a.shape[1:])
+    bound, norm = 15 * size * eps, _norm(a)
+    if size <= 8:
+        return _norm((u[..., :k] * s[:, None]) @ vh[:, :k] - a) <= bound * norm
+    # Products would wake the threads of NumPy's BLAS, so one vector stands in for all.
+    times = functools.partial(np.einsum, "kij,kj->ki")
+    x = np.broadcast_to(np.cos(np.arange(k) ** 2.0).astype(a.dtype), s.shape)
+    left, right = times(u[..., :k], x), times(vh[:, :k].mT, x)
+    residual = times(a, right.conj()) - times(u[..., :k], s * x)
+    solved = np.abs(residual).max(axis=1) <= bound * s[:, 0]
+    for basis, image in ((u[..., :k].mT, left), (vh[:, :k], right)):
+        solved &= np.abs(times(basis, image.conj()) - x).max(axis=1) <= bound
+    return solved
+
+
+def _norm(matrices: Array) -> Array:
+    return np.einsum("kij->kj", np.abs(matrices)).max(axis=1)
+
+
+def _cost(task: Task) -> Cost:
+    return Cost(factor=1 + task.options.vectors, blas_order=400, has_matrices=task.options.vectors)
+
+
+def _refusal_of_driver(device: None, task: Task) -> str | None:
+    """NumPy's LAPACK counts in 64 bits."""
+    short, long = sorted((task.m, task.n))
+    longest_array = long * (long if task.options.full else short)
+    if task.options.vectors and task.options.driver != "gesvd":
+        longest_array = max(longest_array, 5 * short**2 + 2 * short * long)
+    return None if lapack.can_count(longest_array) else "needs arrays that 32-bit integers index"
+
+
+def _method(name: str, summary: str, factorize: _Factorize, **rules: Any) -> Method:
+    def solve(device: None, task: Task, stack: Stack) -> None:
+        spread(functools.partial(_solve, factorize), task, stack, _cost(task))
+
+    return Method(name, "lapack", summary, solve, **rules)
+
+
+METHODS = (
+    _method(
+        "numpy_gufunc",
+        "small matrices: xGESDD in double precision, in NumPy's loop",
+        _by_gufunc,
+        supports=lambda device, task: "has no xGESVD" if task.options.driver == "gesvd" else None,
+        prefers=lambda device, task: (
+            max(task.m, task.n) <= SMALL_ORDER and _cost(task).suits_gufunc(task)
+        ),
+    ),
+    _method(
+        "lapack_driver",
+        "xGESDD from SciPy's LAPACK, or the driver asked for",
+        _by_driver,
+        supports=_refusal_of_driver,
+    ),
+)
