@@ -11,6 +11,7 @@ def test_public_names():
         "EighResult",
         "FallbackWarning",
         "LinAlgError",
+        "SVDResult",
         "eig",
         "eigh",
         "eigvals",
@@ -20,6 +21,8 @@ def test_public_names():
         "hessenberg",
         "schur",
         "show_config",
+        "svd",
+        "svdvals",
     ]
 
 

@@ -8,6 +8,7 @@ from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.schur.api import schur
+from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
 
@@ -17,6 +18,7 @@ __all__ = [
     "EighResult",
     "FallbackWarning",
     "LinAlgError",
+    "SVDResult",
     "eig",
     "eigh",
     "eigvals",
@@ -26,6 +28,8 @@ __all__ = [
     "hessenberg",
     "schur",
     "show_config",
+    "svd",
+    "svdvals",
 ]
 
 if _typing.TYPE_CHECKING:
