@@ -6,6 +6,8 @@ import importlib
 import sys
 from typing import Any, Protocol
 
+import array_api_compat
+
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, Layout
 from xlinalg._core.support import LEAST_VERSIONS, require_version
@@ -53,6 +55,11 @@ def adapter_for(a: object, b: object = None) -> Adapter:
     if adapter is None:
         adapter = ADAPTERS[kind] = _import_adapter(kind)
     return adapter
+
+
+def namespace_of(array: Array) -> Any:
+    # torch.compile cannot trace the cache of the general lookup.
+    return getattr(adapter_for(array), "xp", None) or array_api_compat.array_namespace(array)
 
 
 def solve(call: Call, a: Array, b: Array | None = None) -> tuple[Array, ...]:
