@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import array_api_compat
 
-from xlinalg._adapters import solve
+from xlinalg._adapters import namespace_of, solve
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Errors
 from xlinalg._decompositions.svd.options import svd_call
+from xlinalg._stages.phase import phases_of, with_fixed_phases
 
 
 class SVDResult(NamedTuple):
@@ -32,6 +33,7 @@ def svd(
     check_finite: bool = True,
     lapack_driver: str | None = None,
     *,
+    fix_phase: bool = False,
     errors: Errors | None = None,
     route: str | None = None,
     device: str | None = None,
@@ -57,6 +59,10 @@ def svd(
     lapack_driver : {"gesdd", "gesvd"}, optional
         The LAPACK driver on the CPU. The default is divide and conquer. On a GPU it is only
         checked, and the route chooses the algorithm.
+    fix_phase : bool
+        Whether to make one entry of each column of `U` real and positive: the first whose size is
+        within 1% of the largest. The rows of `Vh` follow. The vectors of simple values that are
+        not zero then agree across devices and precisions.
     errors, route, device, progress : optional
         As for `eig`.
 
@@ -87,6 +93,8 @@ def svd(
     u, s, vh = results
     if s.shape[-1] == 0:
         u, vh = _with_identity(u), _with_identity(vh)
+    elif fix_phase:
+        u, vh = with_fixed_phases(u), _following(vh, phases_of(u[..., : s.shape[-1]]))
     return SVDResult(u, s, vh)
 
 
@@ -122,9 +130,18 @@ def svdvals(
     return solve(svd_call(False, False, None, check_finite, errors, route, device, progress), a)[0]
 
 
+def _following(vh: Array, phases: Array) -> Array:
+    """The rows that undo these factors of the leading columns of U."""
+    k = phases.shape[-1]
+    leading = vh[..., :k, :] / phases.mT
+    if k == vh.shape[-2]:
+        return leading
+    return namespace_of(vh).concat([leading, vh[..., k:, :]], axis=-2)
+
+
 def _with_identity(zeros: Array) -> Array:
     """A matrix without entries is not solved, but one of its full bases may have some."""
     if 0 in zeros.shape:
         return zeros
-    xp = array_api_compat.array_namespace(zeros)
+    xp = namespace_of(zeros)
     return zeros + xp.eye(zeros.shape[-1], dtype=zeros.dtype, device=array_api_compat.device(zeros))

@@ -33,11 +33,10 @@ _Factorize: TypeAlias = Callable[[Array, Options], tuple[Array, Array, Array]]
 
 def _by_gufunc(a: Array, options: Options) -> tuple[Array, Array, Array]:
     try:
-        results = svd(a, options.full, options.vectors)
+        return svd(a, options.full) if options.vectors else (None, svd(a, compute_uv=False), None)
     except np.linalg.LinAlgError:
         # NumPy does not say which matrix failed.
         return _by_driver(a, options)
-    return tuple(results) if options.vectors else (None, results, None)
 
 
 def _by_driver(a: Array, options: Options) -> tuple[Array, Array, Array]:

@@ -1,18 +1,37 @@
-"""The row of `svd` in the table of decompositions."""
+"""The rows of `svd`, `polar` and `pinv` in the table of decompositions."""
 
 from __future__ import annotations
 
-from xlinalg._core.decomposition import Decomposition, NoDerivatives
-from xlinalg._decompositions.svd import api, host, options
+from xlinalg._core.decomposition import Decomposition
+from xlinalg._decompositions.svd import api, host, kernels, options, pinv, polar, products
+from xlinalg._decompositions.svd.derivatives import Rules
+from xlinalg._decompositions.svd.product_derivatives import PinvRules, PolarRules
 
 SVD = Decomposition(
     name="svd",
     options=options.Options,
     functions={api.svd: options.parse, api.svdvals: options.parse},
     outputs=options.outputs,
-    methods=host.METHODS,
-    derivatives=NoDerivatives("svd has no derivative: detach its input"),
+    methods=(kernels.METHOD, *host.METHODS),
+    derivatives=Rules(),
     check_shapes=options.require_matrices,
     label=lambda call: "svd" if call.options.vectors else "svdvals",
-    has_kernels=lambda options: False,
+)
+POLAR = Decomposition(
+    name="polar",
+    options=polar.Options,
+    functions={polar.polar: polar.parse},
+    outputs=polar.outputs,
+    methods=(kernels.WITH_PRODUCTS, *products.host_methods(host.METHODS)),
+    derivatives=PolarRules(),
+    check_shapes=options.require_matrices,
+)
+PINV = Decomposition(
+    name="pinv",
+    options=pinv.Options,
+    functions={pinv.pinv: pinv.parse},
+    outputs=pinv.outputs,
+    methods=POLAR.methods,
+    derivatives=PinvRules(),
+    check_shapes=options.require_matrices,
 )
