@@ -19,6 +19,8 @@ def test_public_names():
         "explain",
         "funmh",
         "hessenberg",
+        "pinv",
+        "polar",
         "schur",
         "show_config",
         "svd",

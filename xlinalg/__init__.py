@@ -9,6 +9,8 @@ from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.schur.api import schur
 from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
+from xlinalg._decompositions.svd.pinv import pinv
+from xlinalg._decompositions.svd.polar import polar
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
 
@@ -26,6 +28,8 @@ __all__ = [
     "explain",
     "funmh",
     "hessenberg",
+    "pinv",
+    "polar",
     "schur",
     "show_config",
     "svd",

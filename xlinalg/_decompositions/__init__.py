@@ -5,6 +5,8 @@ from xlinalg._decompositions.eig.row import EIG
 from xlinalg._decompositions.eigh.row import EIGH
 from xlinalg._decompositions.hessenberg.row import HESSENBERG
 from xlinalg._decompositions.schur.row import REORDER, SCHUR
-from xlinalg._decompositions.svd.row import SVD
+from xlinalg._decompositions.svd.row import PINV, POLAR, SVD
 
-DECOMPOSITIONS.update({row.name: row for row in (EIGH, EIG, SCHUR, REORDER, HESSENBERG, SVD)})
+DECOMPOSITIONS.update(
+    {row.name: row for row in (EIGH, EIG, SCHUR, REORDER, HESSENBERG, SVD, POLAR, PINV)}
+)
