@@ -32,10 +32,10 @@ _NOT_FINITE = "array must not contain infs or NaNs"
 
 
 def operands(
-    a: Any, b: Any, overwrite_a: bool, overwrite_b: bool, *, loops: bool
+    a: Any, b: Any, overwrite_a: bool, overwrite_b: bool, *, loops: bool, square: bool = True
 ) -> tuple[Array, Array | None]:
     """`a` and `b`, checked as SciPy checks them and in the dtypes that it would solve."""
-    a = _operand("a", a)
+    a = _operand("a", a, square)
     b = None if b is None else _operand("b", b)
     present = [a] if b is None else [a, b]
     if loops and any(0 in x.shape[:-2] for x in present):
@@ -96,14 +96,14 @@ def as_counts(counts: Array) -> Any:
     return counts.astype(int) if isinstance(counts, np.ndarray) else counts
 
 
-def _operand(name: str, operand: Any) -> Array:
+def _operand(name: str, operand: Any, square: bool = True) -> Array:
     if adapter_for(operand) is eager:
         operand = _as_numpy(operand)
     else:
         xp = array_api_compat.array_namespace(operand)
         if any(operand.dtype == getattr(xp, narrow, None) for narrow in _NARROW_DTYPES):
             operand = xp.astype(operand, xp.float32)
-    if operand.ndim < 2 or operand.shape[-1] != operand.shape[-2]:
+    if square and (operand.ndim < 2 or operand.shape[-1] != operand.shape[-2]):
         raise ValueError(f"expected a square matrix for {name}, got shape {tuple(operand.shape)}")
     return operand
 
