@@ -53,7 +53,7 @@ def test_every_other_name_is_scipys():
     for name in scipy.linalg.__all__:
         assert name in dir(linalg)
         assert (imported[name] is getattr(scipy.linalg, name)) == (
-            name not in (*NAMES, "schur", "hessenberg")
+            name not in (*NAMES, "schur", "hessenberg", "svd", "svdvals", "polar", "pinv")
         )
     assert linalg.lapack is scipy.linalg.lapack
     with pytest.raises(AttributeError, match="eigen"):

@@ -1,10 +1,10 @@
 """A strict drop-in for `scipy.linalg`.
 
-`eig`, `eigvals`, `eigh`, `eigvalsh`, `schur` and `hessenberg` run xlinalg's solvers, on any array
-that xlinalg accepts, with the installed SciPy's signatures, return types and exceptions. Every
-other name, and every submodule, is SciPy's own.
+`eig`, `eigvals`, `eigh`, `eigvalsh`, `schur`, `hessenberg`, `svd`, `svdvals`, `polar` and `pinv`
+run xlinalg's solvers, on any array that xlinalg accepts, with the installed SciPy's signatures,
+return types and exceptions. Every other name, and every submodule, is SciPy's own.
 
-Those six take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
+Those functions take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from xlinalg._decompositions.schur import api as _schur
 from xlinalg._decompositions.schur.options import Options as _SchurOptions
 from xlinalg.scipy import _conventions
 from xlinalg.scipy._conventions import SINCE_1_18
+from xlinalg.scipy._singular import pinv, polar, svd, svdvals  # noqa: F401
 
 __all__ = list(_scipys.__all__)
 
