@@ -133,7 +133,7 @@ def svdvals(
 def _following(vh: Array, phases: Array) -> Array:
     """The rows that undo these factors of the leading columns of U."""
     k = phases.shape[-1]
-    leading = vh[..., :k, :] / phases.mT
+    leading = vh[..., :k, :] / phases[..., 0, :, None]
     if k == vh.shape[-2]:
         return leading
     return namespace_of(vh).concat([leading, vh[..., k:, :]], axis=-2)

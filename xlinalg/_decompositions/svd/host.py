@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.linalg import svd
+from numpy.linalg import eigh, svd
 
 from xlinalg._backends.cpu import lapack
 from xlinalg._backends.cpu.lapack import Work, scratch
@@ -65,7 +65,26 @@ def _in_random_basis(a: Array, options: Options, attempt: int) -> tuple[Array, A
     u, s, vh = _by_driver(a @ mixing if m >= n else mixing.T @ a, options)
     if not options.vectors:
         return u, s, vh
-    return (u, s, vh @ mixing.T) if m >= n else (mixing @ u, s, vh)
+    return _refined(a, *((u, s, vh @ mixing.T) if m >= n else (mixing @ u, s, vh)))
+
+
+def _refined(a: Array, u: Array, s: Array, vh: Array) -> tuple[Array, Array, Array]:
+    """Puts back the couplings between close values, which LAPACK drops in any basis.
+
+    To first order U^H A V = (I + turn) H, with `turn` skew and H Hermitian, and the eigensolver
+    neglects far less. Between small values what was dropped is small too.
+    """
+    k, eps = s.shape[1], np.finfo(s.dtype).eps
+    middle = u[..., :k].conj().mT @ a @ vh[:, :k].conj().mT
+    middle[~np.isfinite(middle) | (np.abs(middle) < eps**2)] = 0
+    sums = s[:, None] + s[..., None]
+    turn = np.where(sums > 1e-3 * s[:, :1, None], (middle - middle.conj().mT) / sums, 0)
+    hermitian = middle - turn * np.nan_to_num(s)[:, None]
+    # Negated, so that the values descend.
+    values, basis = eigh(-(hermitian + hermitian.conj().mT) / 2)
+    u[..., :k] = u[..., :k] @ (basis + turn @ basis)
+    vh[:, :k] = basis.conj().mT @ vh[:, :k]
+    return u, np.maximum(-values, 0), vh
 
 
 def _solve(factorize: _Factorize, task: Task, stack: Stack, attempt: int = 0) -> None:
@@ -94,19 +113,19 @@ def _keeps_norm(a: Array, s: Array, eps: float) -> Array:
 
 
 def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float) -> Array:
-    """LAPACK drops couplings of up to 50 eps, which is past the bound for the smallest matrices."""
+    """LAPACK drops couplings of up to 50 eps, which can take a small matrix past the bound."""
     k, size = s.shape[1], max(a.shape[1:])
-    bound, norm = 15 * size * eps, _norm(a)
-    if size <= 8:
-        return _norm((u[..., :k] * s[:, None]) @ vh[:, :k] - a) <= bound * norm
-    # Products would wake the threads of NumPy's BLAS, so one vector stands in for all.
+    u, vh, bound = u[..., :k], vh[:, :k], 15 * size * eps
+    # Large products would wake the threads of NumPy's BLAS, so one vector stands in for all.
     times = functools.partial(np.einsum, "kij,kj->ki")
     x = np.broadcast_to(np.cos(np.arange(k) ** 2.0).astype(a.dtype), s.shape)
-    left, right = times(u[..., :k], x), times(vh[:, :k].mT, x)
-    residual = times(a, right.conj()) - times(u[..., :k], s * x)
-    solved = np.abs(residual).max(axis=1) <= bound * s[:, 0]
-    for basis, image in ((u[..., :k].mT, left), (vh[:, :k], right)):
-        solved &= np.abs(times(basis, image.conj()) - x).max(axis=1) <= bound
+    left, right = times(u, x), times(vh.mT, x)
+    if size <= SMALL_ORDER:
+        solved = _norm((u * s[:, None]) @ vh - a) <= bound * _norm(a)
+    else:
+        solved = (np.abs(times(a, right.conj()) - times(u, s * x)) <= bound * s[:, :1]).all(axis=1)
+    for basis, image in ((u.mT, left), (vh, right)):
+        solved &= (np.abs(times(basis, image.conj()) - x) <= bound).all(axis=1)
     return solved
 
 

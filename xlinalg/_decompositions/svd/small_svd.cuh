@@ -146,7 +146,8 @@ struct SmallSvd {
   }
 };
 
-XL_KERNEL(THREADS)
+// The second bound allows 128 registers. Left to itself, ptxas spills to stay near 64.
+XL_KERNEL(THREADS, 512 / THREADS)
 small_svd(const Scalar* a, long long batch, int m, int n, int columns, int square_stride,
           int tall_stride, int near_size, Scalar* far, int far_size, Scalar* u, Real* values,
           Scalar* vh, Status* status) {

@@ -10,7 +10,7 @@
 // U V^H, V S V^H, U S U^H and V S^+ U^H, as `Product` in kernels.py.
 enum Product { kUnitary, kRightPositive, kLeftPositive, kInverse };
 
-XL_KERNEL(THREADS)
+XL_KERNEL(THREADS, 2)
 svd_product(const Scalar* u, const Real* values, const Scalar* vh, long long batch, int m, int n,
             int product, int rows, int columns, long long atol, long long rtol, Scalar* result,
             Real* rank, Status* status) {
@@ -41,6 +41,10 @@ svd_product(const Scalar* u, const Real* values, const Scalar* vh, long long bat
   result[place] = is_mirrored ? conj(sum) : is_positive && i == j ? Scalar(real(sum)) : sum;
   if (entry != 0) return;
   if (rank) rank[matrix] = kept;
-  if (status[matrix] == kSolved && !(is_finite(values[0]) && is_finite(weight)))
+  // In single precision, a value above so low a cutoff may have been flushed to zero.
+  const Real tiny = Limits<Real>::tiny;
+  const bool may_have_lost = sizeof(Real) == 4 && kept < k && cutoff < tiny && values[0] > 0 &&
+                             values[0] < tiny / Limits<Real>::eps;
+  if (status[matrix] == kSolved && (may_have_lost || !is_finite(values[0]) || !is_finite(weight)))
     status[matrix] = kOverflowed;
 }
