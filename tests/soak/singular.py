@@ -1,0 +1,38 @@
+"""The soak's trials of the SVD and its kin. They cut the models' matrices tall or wide."""
+
+import xlinalg
+from tests.support import singular
+
+# The shorter side that our kernels take.
+_LARGEST_ORDER = 256
+
+
+def _cut(run, a):
+    short = min(_LARGEST_ORDER, int(run.rng.choice([run.n, run.rng.integers(run.n) + 1])))
+    return a[:, :short] if run.rng.integers(2) else a[:, :, -short:]
+
+
+def _judged(errors):
+    return errors / singular.BOUND, lambda one: singular.assert_within_bound(one(errors))
+
+
+def svd(run, a):
+    a, full = _cut(run, a), bool(run.rng.integers(2))
+    return _judged(singular.svd_error(a, *run.solve(xlinalg.svd, a, full_matrices=full)))
+
+
+def svdvals(run, a):
+    a = _cut(run, a)
+    u, reference, vh = run.solve(xlinalg.svd, a, full_matrices=False)
+    errors = singular.value_error(a, run.solve(xlinalg.svdvals, a), reference)
+    return _judged(run.xp.maximum(errors, singular.svd_error(a, u, reference, vh)))
+
+
+def polar(run, a):
+    a, side = _cut(run, a), str(run.rng.choice(["right", "left"]))
+    return _judged(singular.polar_error(a, *run.solve(xlinalg.polar, a, side=side), side))
+
+
+def pinv(run, a):
+    a = _cut(run, a)
+    return _judged(singular.pinv_error(a, run.solve(xlinalg.pinv, a)))
