@@ -3,7 +3,7 @@
 import pytest
 
 import xlinalg
-from tests.support import accuracy, forms, matrices
+from tests.support import accuracy, forms, matrices, singular
 from tests.support.instantiations import CALLS, covering_calls
 
 DISTINCT_MATRICES = 3
@@ -45,4 +45,6 @@ CHECKS = {
     "schur": forms.assert_schur,
     "sorted": forms.assert_schur,
     "hessenberg": forms.assert_hessenberg,
+    "svd": singular.assert_svd,
+    "polar": lambda *factors: singular.assert_within_bound(singular.polar_error(*factors)),
 }

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 import xlinalg
-from tests.soak import models
+from tests.soak import models, singular
 from tests.support import accuracy, forms, pencils
 
 
@@ -211,5 +211,9 @@ TRIALS = {
         Trial(schur, models.GENERAL, 1),
         Trial(schur_sorted, models.GENERAL, 1),
         Trial(hessenberg, models.GENERAL, 1),
+        Trial(singular.svd, models.GENERAL, 3),
+        Trial(singular.svdvals, models.GENERAL, 1),
+        Trial(singular.polar, models.GENERAL, 1),
+        Trial(singular.pinv, models.GENERAL, 1),
     )
 }

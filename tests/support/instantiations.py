@@ -23,6 +23,8 @@ CALLS = {
     "schur": (xlinalg.schur, {}),
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
+    "svd": (xlinalg.svd, {}),
+    "polar": (xlinalg.polar, {}),
 }
 SHAPES = (
     (2, 3),
@@ -51,10 +53,16 @@ class Recorder(emulator.EmulatedGpu):
         self.specs[spec] = None
 
 
+def has_kernels(name, n):
+    return n <= 256 or name not in ("svd", "polar")
+
+
 def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     """The ModuleSpecs that our own routes launch for these (batch, n) on a GPU of these facts."""
     device = Recorder(facts)
     for dtype, (batch, n), name in itertools.product(dtypes, shapes, calls):
+        if not has_kernels(name, n):
+            continue
         function, options = CALLS[name]
         layout = layout_of(function, dtype, n, batch, **options)
         task, a = layout.task, np.zeros((1, 1), dtype)
