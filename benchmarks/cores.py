@@ -59,7 +59,7 @@ def _serve(pipe: Any) -> None:
 
 def _solve(call: str, piece: np.ndarray, options: dict[str, Any]) -> Any:
     if piece.shape[-1] <= 32 and hasattr(np.linalg, call):
-        result = getattr(np.linalg, call)(piece)
+        result = getattr(np.linalg, call)(piece, **options)
         return tuple(x[:1] for x in result) if isinstance(result, tuple) else result[:1]
     # NumPy would solve single precision in double.
     options = {"driver": "evd"} if call.endswith("h") else options

@@ -34,7 +34,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funmh}
+    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, svd, svdvals, polar, pinv, funmh}
         The function that would be called.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
