@@ -168,3 +168,10 @@ def test_the_kernels_do_not_wait(rng):
     for function in (xlinalg.svd, xlinalg.polar, xlinalg.pinv):
         emulated.call(function, gaussian(rng, (2, 3, 3), "f"), errors="nan")
     assert emulated.device.waits == 0
+
+
+def test_a_compiled_pinv_follows_a_changing_tolerance():
+    torch = pytest.importorskip("torch")
+    compiled = torch.compile(lambda a, t: xlinalg.pinv(a, rtol=t), fullgraph=True, backend="eager")
+    a = torch.diag(torch.tensor([1.0, 0.5]))
+    assert [compiled(a, rtol)[1, 1].item() for rtol in (0.25, 0.75)] == [2, 0]

@@ -86,7 +86,8 @@ def _call(atol: Any, rtol: Any, return_rank: object, *common: Any) -> Call:
 def _tolerance(name: str, given: Any) -> float | None:
     if given is None:
         return None
-    if getattr(given, "shape", ()) != ():
+    # torch.compile cannot ask a float that it has made symbolic for its shape.
+    if not isinstance(given, int | float) and getattr(given, "shape", None) != ():
         raise TypeError(f"{name} must be one real number or None, got {given!r}")
     if not float(given) >= 0:
         raise ValueError(f"{name} must be zero or positive, got {given!r}")
