@@ -11,6 +11,7 @@ def test_public_names():
         "EighResult",
         "FallbackWarning",
         "LinAlgError",
+        "SVDResult",
         "eig",
         "eigh",
         "eigvals",
@@ -19,8 +20,12 @@ def test_public_names():
         "foreach",
         "funmh",
         "hessenberg",
+        "pinv",
+        "polar",
         "schur",
         "show_config",
+        "svd",
+        "svdvals",
     ]
 
 

@@ -43,7 +43,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funmh}
+    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, svd, svdvals, polar, pinv, funmh}
         The function that would be called. ``explain(foreach, function, matrices)`` lists the calls
         that `foreach` would make, and its attributes are those of the first.
     a : (..., n, n) array
