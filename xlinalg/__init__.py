@@ -9,6 +9,10 @@ from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.matrix_functions.api import expm, logm, sqrtm
 from xlinalg._decompositions.schur.api import schur
+from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
+from xlinalg._decompositions.svd.pinv import pinv
+from xlinalg._decompositions.svd.polar import polar
+from xlinalg._functions.foreach.api import foreach
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
 
@@ -18,18 +22,24 @@ __all__ = [
     "EighResult",
     "FallbackWarning",
     "LinAlgError",
+    "SVDResult",
     "eig",
     "eigh",
     "eigvals",
     "eigvalsh",
     "explain",
     "expm",
+    "foreach",
     "funmh",
     "hessenberg",
     "logm",
+    "pinv",
+    "polar",
     "schur",
     "show_config",
     "sqrtm",
+    "svd",
+    "svdvals",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -5,7 +5,7 @@ import functools
 import pytest
 
 import xlinalg
-from tests.support import accuracy, forms, matrices, matrix_functions
+from tests.support import accuracy, forms, matrices, matrix_functions, singular
 from tests.support.instantiations import CALLS, covering_calls
 
 DISTINCT_MATRICES = 3
@@ -48,6 +48,8 @@ CHECKS = {
     "schur": forms.assert_schur,
     "sorted": forms.assert_schur,
     "hessenberg": forms.assert_hessenberg,
+    "svd": singular.assert_svd,
+    "polar": lambda *factors: singular.assert_within_bound(singular.polar_error(*factors)),
     "sqrtm": functools.partial(matrix_functions.assert_accurate, "sqrtm"),
     "expm": functools.partial(matrix_functions.assert_accurate, "expm"),
 }

@@ -23,6 +23,8 @@ CALLS = {
     "schur": (xlinalg.schur, {}),
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
+    "svd": (xlinalg.svd, {}),
+    "polar": (xlinalg.polar, {}),
     "sqrtm": (xlinalg.sqrtm, {}),
     "expm": (xlinalg.expm, {}),
 }
@@ -53,10 +55,16 @@ class Recorder(emulator.EmulatedGpu):
         self.specs[spec] = None
 
 
+def has_kernels(name, n):
+    return n <= 256 or name not in ("svd", "polar")
+
+
 def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     """The ModuleSpecs that our own routes launch for these (batch, n) on a GPU of these facts."""
     device = Recorder(facts)
     for dtype, (batch, n), name in itertools.product(dtypes, shapes, calls):
+        if not has_kernels(name, n):
+            continue
         function, options = CALLS[name]
         layout = layout_of(function, dtype, n, batch, **options)
         task, a = layout.task, np.zeros((1, 1), dtype)
@@ -67,8 +75,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
             interval.common_slice(device, np.zeros(*layout.outputs[0]), (0, 1))
         factor = algebra.Factor(0, n * n, n, 1, 0)
         pair = algebra.Operands([factor, factor], a.dtype, batch, n)
-        if a.dtype.char in "fF":
-            algebra.tiled_product(device, pair, n, n, 0)
+        algebra.tiled_product(device, pair, n, n, 0)
         if n <= 32:
             algebra.product(device, pair, 0)
             algebra.function_value(device, pair._replace(factors=[factor]), 0, 0)

@@ -9,14 +9,25 @@ from typing import Any
 import numpy as np
 
 from xlinalg import _engine
-from xlinalg._core.arrays import Array, DType
+from xlinalg._core.arrays import Array, DType, Shape
 from xlinalg._core.call import Call, Layout, describe
+from xlinalg._core.decomposition import Shortcut
 from xlinalg._engine.routing import Device
 
 
 def solve(call: Call, *operands: Any) -> tuple[Array, ...]:
+    if len(operands) == 1:
+        a = as_numpy(operands[0])
+        layout, shortcut = _prepared(call, a.shape, a.dtype)
+        return (shortcut and shortcut(a)) or _engine.solve(None, layout, (a,))
     arrays = tuple(map(as_numpy, operands))
     return _engine.solve(None, layout_of(call, arrays), arrays)
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepared(call: Call, shape: Shape, dtype: DType) -> tuple[Layout, Shortcut | None]:
+    layout = describe(call, (shape,), (dtype.name,))
+    return layout, _engine.shortcut(layout)
 
 
 def locate(call: Call, *operands: Any) -> tuple[Device, Layout]:
@@ -64,7 +75,26 @@ def as_numpy(operand: Any) -> Array:
             "the array has masked entries, for which eigenvalues are undefined: "
             "give them values with `.filled(value)`"
         )
-    return np.asarray(operand)
+    try:
+        return np.asarray(operand)
+    except (TypeError, ValueError, RuntimeError):
+        _refuse_ragged(operand)
+        raise
+
+
+def _refuse_ragged(operand: Any) -> None:
+    shapes = list(dict.fromkeys(map(_shape, operand))) if isinstance(operand, list | tuple) else []
+    if len(shapes) > 1 and min(map(len, shapes)) >= 2:
+        raise ValueError(
+            f"the list holds matrices of differing shapes, such as {shapes[0]} and {shapes[1]}, "
+            "which form no stack: pass it to xlinalg.foreach(function, matrices)"
+        ) from None
+
+
+def _shape(item: Any) -> tuple[int, ...]:
+    if isinstance(item, list | tuple):
+        return (len(item), *_shape(item[0])) if item else (0,)
+    return tuple(getattr(item, "shape", ()))
 
 
 def _is_masked(operand: Any) -> bool:
