@@ -18,7 +18,7 @@ class Status(enum.IntEnum):
     """The solver finished, and its results failed a check."""
     NOT_SEPARATED = 6
     """Two eigenvalues of a Schur form are too close to change places."""
-    NOT_REAL = 7
+    NOT_REAL = 8
     """A real matrix with a negative eigenvalue, whose principal root and logarithm are complex."""
-    SINGULAR = 8
+    SINGULAR = 9
     """A singular matrix has no logarithm, and no principal root if its zero is defective."""

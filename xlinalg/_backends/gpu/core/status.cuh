@@ -9,5 +9,5 @@ constexpr Status kNotPositiveDefinite = 3;
 constexpr Status kOverflowed = 4;
 constexpr Status kInconsistent = 5;
 constexpr Status kNotSeparated = 6;
-constexpr Status kNotReal = 7;
-constexpr Status kSingular = 8;
+constexpr Status kNotReal = 8;
+constexpr Status kSingular = 9;
