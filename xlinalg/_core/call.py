@@ -16,7 +16,7 @@ Errors: TypeAlias = Literal["raise", "nan"]
 
 DECOMPOSITIONS: dict[str, Any] = {}
 """Each `Decomposition` by its name. The table in `_decompositions` fills it."""
-_FAILURES = (1 << len(Status)) - 2
+_FAILURES = sum(1 << status for status in Status if status != Status.SOLVED)
 _FAILURES_OF_FINITE = _FAILURES & ~(1 << Status.NOT_FINITE)
 
 
