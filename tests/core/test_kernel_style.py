@@ -1,4 +1,4 @@
-"""The kernels are formatted, which `clang-format -i $(git ls-files "*.cuh")` does."""
+"""The kernels are formatted, which `clang-format -i $(git ls-files "*.cuh" "*.?pp")` does."""
 
 import shutil
 import subprocess
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-FILES = sorted(Path(__file__).parents[2].glob("xlinalg/**/*.cuh"))
+PACKAGE = Path(__file__).parents[2] / "xlinalg"
+FILES = sorted(path for path in PACKAGE.rglob("*") if path.suffix in (".cuh", ".hpp", ".cpp"))
 
 
 def test_every_line_is_within_the_limit():

@@ -126,9 +126,9 @@ void run_fiber() {
 }
 
 void run_together(unsigned first_block, unsigned count, size_t shared_bytes) {
-  static char* const stacks = static_cast<char*>(
-      mmap(nullptr, kStackBytes * kMostFibers, PROT_READ | PROT_WRITE,
-           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  static char* const stacks =
+      static_cast<char*>(mmap(nullptr, kStackBytes * kMostFibers, PROT_READ | PROT_WRITE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
   std::vector<Block> blocks(count);
   for (unsigned k = 0; k < count; ++k) {
     Block& block = blocks[k];

@@ -11,6 +11,7 @@ from typing import Any
 
 import threadpoolctl
 
+from xlinalg._backends.cpu.simd.builds import BUILDS, load
 from xlinalg._backends.gpu.cupy_device import CupyGpu, find_gpus
 from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.vendor import describe_library
@@ -81,6 +82,9 @@ def _libraries(gpus: list[Any]) -> Iterator[tuple[str, str]]:
         if library["user_api"] == "blas":
             version = library["version"] or "of unknown version"
             yield "BLAS", f"{library['internal_api']} {version}, {library['num_threads']} threads"
+    for build in BUILDS:
+        module = load(build.name)
+        yield f"{build.name} CPU kernels", module if isinstance(module, str) else "loaded"
     if gpus:
         yield from _gpu_libraries(gpus[0])
 
@@ -107,21 +111,24 @@ def _routes(gpus: list[Any]) -> Iterator[tuple[str, str]]:
             probes.setdefault(method.route, Call(row.name, options, route=method.route))
             on_gpu[method.route] = method.on_gpu
     for route in sorted(probes, key=lambda route: not on_gpu[route]):
-        yield route, _availability(probes[route], gpus) if on_gpu[route] else "available on cpu"
+        devices = {gpu.label: gpu for gpu in gpus} if on_gpu[route] else {"cpu": None}
+        yield route, _availability(probes[route], devices)
 
 
-def _availability(call: Call, gpus: list[Any]) -> str:
-    if not gpus:
+def _availability(call: Call, devices: dict[str, Any]) -> str:
+    if not devices:
         return "unavailable: needs a GPU"
-    refusals = {gpu.label: _refusal_of_all(call, gpu) for gpu in gpus}
+    refusals = {label: _refusal_of_all(call, device) for label, device in devices.items()}
     able = [label for label, refusal in refusals.items() if refusal is None]
-    return f"available on {', '.join(able)}" if able else f"unavailable: {refusals[gpus[0].label]}"
+    if able:
+        return f"available on {', '.join(able)}"
+    return f"unavailable: {next(iter(refusals.values()))}"
 
 
-def _refusal_of_all(call: Call, gpu: Gpu) -> str | None:
+def _refusal_of_all(call: Call, device: Gpu | None) -> str | None:
     """None if some method of the call's route takes it at some order."""
     tasks = [
         describe(call._replace(route=None), ((n, n),), ("float64",)).task for n in _PROBED_ORDERS
     ]
-    refusals = [routing.refusal(m, gpu, task) for m in routing.candidates(call) for task in tasks]
+    refusals = [routing.refusal(m, device, t) for m in routing.candidates(call) for t in tasks]
     return None if None in refusals else refusals[1]

@@ -8,6 +8,7 @@
 
 #include "_decompositions/eig/simd.hpp"
 #include "_decompositions/eigh/simd.hpp"
+#include "_decompositions/svd/simd.hpp"
 
 namespace {
 
@@ -49,16 +50,17 @@ PyObject* kernel(PyObject*, PyObject* arguments) {
 PyObject* runnable_builds(PyObject*, PyObject*) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    return PyUnicode_FromString(
-        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")
-            ? "baseline avx2 avx512"
-            : "baseline avx2");
+    return PyUnicode_FromString(__builtin_cpu_supports("avx512f") &&
+                                        __builtin_cpu_supports("avx512dq")
+                                    ? "baseline avx2 avx512"
+                                    : "baseline avx2");
 #endif
   return PyUnicode_FromString("baseline");
 }
 
 PyMethodDef functions[] = {{"eig", kernel<GeneralSolver>, METH_VARARGS, nullptr},
                            {"eigh", kernel<HermitianSolver>, METH_VARARGS, nullptr},
+                           {"svd", kernel<SingularSolver>, METH_VARARGS, nullptr},
                            {"runnable_builds", runnable_builds, METH_NOARGS, nullptr},
                            {}};
 

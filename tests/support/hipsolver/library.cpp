@@ -4,7 +4,14 @@
 #include <cstdint>
 #include <cstring>
 
-enum Status { kSuccess, kNotInitialized, kAllocFailed, kInvalidValue, kNotSupported = 7, kInvalidEnum = 10 };
+enum Status {
+  kSuccess,
+  kNotInitialized,
+  kAllocFailed,
+  kInvalidValue,
+  kNotSupported = 7,
+  kInvalidEnum = 10
+};
 enum Mode { kNoVectors = 201, kVectors = 202 };
 enum Fill { kUpper = 121, kLower = 122 };
 enum DataType { kReal32 = 0, kReal64 = 1, kComplex32 = 4, kComplex64 = 5 };
@@ -97,9 +104,11 @@ struct Hermitian {
       char* const matrix = (char*)a + k * lda * n * entry_bytes(type);
       char* const w = (char*)values + k * n * real_bytes(type);
       if (is_complex(type))
-        lapack_evd[type](job, triangle, &n, matrix, &lda, w, work, &length, real_work, &length, int_work, &length, info + k);
+        lapack_evd[type](job, triangle, &n, matrix, &lda, w, work, &length, real_work, &length,
+                         int_work, &length, info + k);
       else
-        lapack_evd[type](job, triangle, &n, matrix, &lda, w, work, &length, int_work, &length, info + k);
+        lapack_evd[type](job, triangle, &n, matrix, &lda, w, work, &length, int_work, &length,
+                         info + k);
     }
     after_solve(&event);
     return kSuccess;
@@ -109,7 +118,7 @@ struct Hermitian {
 }  // namespace
 
 #define EXPORT extern "C" int
-#define RESOURCE(Name, kind)                                                                     \
+#define RESOURCE(Name, kind)                                                                       \
   EXPORT hipsolverDnCreate##Name(Resource** resource) { return create(__func__, kind, resource); } \
   EXPORT hipsolverDnDestroy##Name(Resource* resource) { return destroy(__func__, kind, resource); }
 RESOURCE(, kHandle)
@@ -122,17 +131,18 @@ EXPORT hipsolverDnSetStream(Resource* handle, void* stream) {
 }
 
 #define TYPED_PARAMETERS Resource *handle, int mode, int fill, int n, void *a, int lda, void *values
-#define TYPED(name, type, valid, batch, ...)                                                        \
-  EXPORT hipsolverDn##name##_bufferSize(TYPED_PARAMETERS, int* lwork, ##__VA_ARGS__) {              \
-    if (!(valid)) return kInvalidValue;                                                             \
-    return Hermitian{__func__, handle, mode, fill, type, n, a, lda, values, batch}.query(lwork);    \
-  }                                                                                                 \
-  EXPORT hipsolverDn##name(TYPED_PARAMETERS, void* work, int lwork, int* info, ##__VA_ARGS__) {     \
-    if (!(valid) || lwork < 0) return kInvalidValue;                                                \
-    return Hermitian{__func__, handle, mode, fill, type, n, a, lda, values, batch}.solve(work, lwork, info); \
+#define TYPED(name, type, valid, batch, ...)                                                     \
+  EXPORT hipsolverDn##name##_bufferSize(TYPED_PARAMETERS, int* lwork, ##__VA_ARGS__) {           \
+    if (!(valid)) return kInvalidValue;                                                          \
+    return Hermitian{__func__, handle, mode, fill, type, n, a, lda, values, batch}.query(lwork); \
+  }                                                                                              \
+  EXPORT hipsolverDn##name(TYPED_PARAMETERS, void* work, int lwork, int* info, ##__VA_ARGS__) {  \
+    if (!(valid) || lwork < 0) return kInvalidValue;                                             \
+    return Hermitian{__func__, handle, mode, fill, type, n, a, lda, values, batch}.solve(        \
+        work, lwork, info);                                                                      \
   }
-#define TYPED_FAMILY(prefix, type)                                    \
-  TYPED(prefix##evd, type, true, 1)                                   \
+#define TYPED_FAMILY(prefix, type)                                      \
+  TYPED(prefix##evd, type, true, 1)                                     \
   TYPED(prefix##evj, type, is(jacobi, kSyevjInfo), 1, Resource* jacobi) \
   TYPED(prefix##evjBatched, type, is(jacobi, kSyevjInfo), batch, Resource* jacobi, int batch)
 TYPED_FAMILY(Ssy, kReal32)
@@ -143,33 +153,34 @@ TYPED_FAMILY(Zhe, kComplex64)
 #if WITH_64_BIT
 RESOURCE(Params, kParams)
 
-#define GENERIC_PARAMETERS                                                                           \
-  Resource *handle, Resource *params, int mode, int fill, int64_t n, int type, void *a, int64_t lda, \
-      int values_type, void *values, int compute_type
+#define GENERIC_PARAMETERS                                                              \
+  Resource *handle, Resource *params, int mode, int fill, int64_t n, int type, void *a, \
+      int64_t lda, int values_type, void *values, int compute_type
 #define SIZES size_t *device_bytes, size_t *host_bytes
-#define WORKSPACE void *device_work, size_t device_bytes, void *host_work, size_t host_bytes, int *info
-#define GENERIC_CALL(batch)                                             \
-  if (!is(params, kParams)) return kInvalidValue;                       \
+#define WORKSPACE \
+  void *device_work, size_t device_bytes, void *host_work, size_t host_bytes, int *info
+#define GENERIC_CALL(batch)                                                    \
+  if (!is(params, kParams)) return kInvalidValue;                              \
   if (values_type != (type & 1) || compute_type != type) return kNotSupported; \
   const Hermitian call{__func__, handle, mode, fill, type, int(n), a, int(lda), values, int(batch)};
-#define GENERIC(name, batch, ...)                                                       \
-  EXPORT hipsolverDn##name##_bufferSize(GENERIC_PARAMETERS, SIZES, ##__VA_ARGS__) {     \
-    GENERIC_CALL(batch)                                                                 \
-    int entries = 0;                                                                    \
-    const int status = call.query(&entries);                                            \
-    *device_bytes = entries * entry_bytes(type), *host_bytes = 0;                       \
-    return status;                                                                      \
-  }                                                                                     \
-  EXPORT hipsolverDn##name(GENERIC_PARAMETERS, WORKSPACE, ##__VA_ARGS__) {              \
-    GENERIC_CALL(batch)                                                                 \
-    return call.solve(device_work, device_bytes / entry_bytes(type), info);             \
+#define GENERIC(name, batch, ...)                                                   \
+  EXPORT hipsolverDn##name##_bufferSize(GENERIC_PARAMETERS, SIZES, ##__VA_ARGS__) { \
+    GENERIC_CALL(batch)                                                             \
+    int entries = 0;                                                                \
+    const int status = call.query(&entries);                                        \
+    *device_bytes = entries * entry_bytes(type), *host_bytes = 0;                   \
+    return status;                                                                  \
+  }                                                                                 \
+  EXPORT hipsolverDn##name(GENERIC_PARAMETERS, WORKSPACE, ##__VA_ARGS__) {          \
+    GENERIC_CALL(batch)                                                             \
+    return call.solve(device_work, device_bytes / entry_bytes(type), info);         \
   }
 GENERIC(Xsyevd, 1)
 GENERIC(XsyevBatched, batch, int64_t batch)
 
-#define GEEV_PARAMETERS                                                                                \
-  Resource *handle, Resource *params, int left_mode, int mode, int64_t n, int type, void *a,           \
-      int64_t lda, int values_type, void *values, int left_type, void *left, int64_t ldvl,             \
+#define GEEV_PARAMETERS                                                                      \
+  Resource *handle, Resource *params, int left_mode, int mode, int64_t n, int type, void *a, \
+      int64_t lda, int values_type, void *values, int left_type, void *left, int64_t ldvl,   \
       int right_type, void *right, int64_t ldvr, int compute_type
 #define CHECK_GEEV                                                                            \
   if (!is(handle, kHandle)) return kNotInitialized;                                           \
@@ -188,18 +199,23 @@ EXPORT hipsolverDnXgeev_bufferSize(GEEV_PARAMETERS, SIZES) {
 
 EXPORT hipsolverDnXgeev(GEEV_PARAMETERS, WORKSPACE) {
   CHECK_GEEV
-  if (!device_work || device_bytes < device_needs || !host_work || host_bytes < host_needs) return kInvalidValue;
-  const Event event{__func__, handle, handle->stream, a, values, right, device_work, info, type, int(n), 1};
+  if (!device_work || device_bytes < device_needs || !host_work || host_bytes < host_needs)
+    return kInvalidValue;
+  const Event event{__func__,    handle, handle->stream, a,      values, right,
+                    device_work, info,   type,           int(n), 1};
   if (const int status = before_call(&event)) return status;
   const int order = n, a_stride = lda, right_stride = ldvr, one = 1, length = 64 * n;
   const char* const job = mode == kVectors ? "V" : "N";
   if (is_complex(type)) {
-    lapack_geev[type]("N", job, &order, a, &a_stride, values, left, &one, right, &right_stride, device_work, &length, host_work, info);
+    lapack_geev[type]("N", job, &order, a, &a_stride, values, left, &one, right, &right_stride,
+                      device_work, &length, host_work, info);
   } else {
     const size_t size = real_bytes(type);
     char* const parts[] = {(char*)host_work, (char*)host_work + n * size};
-    lapack_geev[type]("N", job, &order, a, &a_stride, parts[0], parts[1], left, &one, right, &right_stride, device_work, &length, info);
-    for (int k = 0; k < 2 * n; ++k) memcpy((char*)values + k * size, parts[k % 2] + k / 2 * size, size);
+    lapack_geev[type]("N", job, &order, a, &a_stride, parts[0], parts[1], left, &one, right,
+                      &right_stride, device_work, &length, info);
+    for (int k = 0; k < 2 * n; ++k)
+      memcpy((char*)values + k * size, parts[k % 2] + k / 2 * size, size);
   }
   after_solve(&event);
   return kSuccess;

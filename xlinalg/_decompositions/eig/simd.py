@@ -17,10 +17,6 @@ def _microseconds(task: Task) -> float:
     return task.n**2 * (0.1 + task.n * cubic / 500)
 
 
-def _beats_lapack(task: Task, lanes: int) -> bool:
-    return True
-
-
 def _repair(task: Task, stack: Stack) -> None:
     """Uneven scaling can ruin the vectors, and that is by far the commonest reason."""
     if task.options.balance and _has_vectors(task):
@@ -36,6 +32,6 @@ METHODS = Kernel(
     lambda task: (task.options.balance, 0, 0, 0),
     refusal_of_pencils,
     _microseconds,
-    _beats_lapack,
-    _repair,
+    crossover=lambda lanes: 32 + 8 * lanes,
+    repair=_repair,
 ).methods()

@@ -18,16 +18,12 @@ def _microseconds(task: Task) -> float:
     return float(task.n**2 * (0.04 + task.n * cubic / 2500))
 
 
-def _beats_lapack(task: Task, lanes: int) -> bool:
-    return True
-
-
 METHODS = Kernel(
     "eigh",
     "small orders: Householder reduction and implicit QL",
     _options,
     lambda task: "is not the driver asked for" if task.options.driver else None,
     _microseconds,
-    _beats_lapack,
+    crossover=lambda lanes: 32 + 8 * lanes,
     repair=lambda task, stack: host.BY_STEPS.solve(None, task, stack),
 ).methods()

@@ -12,10 +12,7 @@ template <bool kVectors>
 XL_INLINE void turn_large_end_down(Real* d, Real* e, int n, Matrix<Real> z) {
   const Mask turns = less(abs1(d[n - 1]), abs1(d[0]));
   const auto reverse = [&](Real* x, int length) {
-    for (int i = 0, j = length - 1; i < j; ++i, --j) {
-      const Real first = x[i], last = x[j];
-      x[i] = select(turns, last, first), x[j] = select(turns, first, last);
-    }
+    for (int i = 0, j = length - 1; i < j; ++i, --j) swap_where(turns, x[i], x[j]);
   };
   reverse(d, n);
   reverse(e, n - 1);

@@ -153,6 +153,12 @@ def _method(name: str, summary: str, factorize: _Factorize, **rules: Any) -> Met
     return Method(name, "lapack", summary, solve, **rules)
 
 
+BY_DRIVER = _method(
+    "lapack_driver",
+    "xGESDD from SciPy's LAPACK, or the driver asked for",
+    _by_driver,
+    supports=_refusal_of_driver,
+)
 METHODS = (
     _method(
         "numpy_gufunc",
@@ -163,10 +169,5 @@ METHODS = (
             max(task.m, task.n) <= SMALL_ORDER and _cost(task).suits_gufunc(task)
         ),
     ),
-    _method(
-        "lapack_driver",
-        "xGESDD from SciPy's LAPACK, or the driver asked for",
-        _by_driver,
-        supports=_refusal_of_driver,
-    ),
+    BY_DRIVER,
 )

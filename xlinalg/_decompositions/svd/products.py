@@ -60,6 +60,7 @@ def _followed_by_products(method: Method) -> Method:
         supports=lambda device, task: method.supports(device, svd_task(task)),
         prefers=lambda device, task: method.prefers(device, svd_task(task)),
         workspace=workspace,
+        shortcut=lambda layout: None,
     )
 
 

@@ -53,7 +53,8 @@ struct BlockEigenvalues {
 template <class T>
 XL_INLINE Complex trailing_shift(Matrix<T> h, Real last) {
   const Real top = last - 1;
-  return BlockEigenvalues(h.at(top, top), h.at(top, last), h.at(last, top), h.at(last, last)).second;
+  return BlockEigenvalues(h.at(top, top), h.at(top, last), h.at(last, top), h.at(last, last))
+      .second;
 }
 
 // A shift that breaks a cycle in which the `usual` one is equally far from two eigenvalues. Where

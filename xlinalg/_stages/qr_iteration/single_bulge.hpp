@@ -134,7 +134,8 @@ class QrIteration {
         z = select(starts, below * h(k + 2, k + 1), z);
       }
       const BulgeReflector reflector(starts | continues, x, y, z);
-      if (k > top) h(k, k - 1) = select(continues, reflector.beta, h(k, k - 1)), h(k + 1, k - 1) = T{};
+      if (k > top)
+        h(k, k - 1) = select(continues, reflector.beta, h(k, k - 1)), h(k + 1, k - 1) = T{};
       const int lowest = k + 3 <= bottom ? k + 3 : bottom;
       reflector.apply(&h(k, k), h.stride, 1, end_column - k, has_three);
       reflector.apply(&h(lowest, k), 1, -h.stride, lowest + 1 - first_row, has_three);

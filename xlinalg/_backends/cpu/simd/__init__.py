@@ -35,8 +35,11 @@ class Kernel:
     refusal: Callable[[Task], str | None]
     microseconds: Callable[[Task], float]
     """A rough fit to the time for one group of matrices, which hardly depends on its width."""
-    beats_lapack: Callable[[Task, int], bool]
-    """Given how many lanes the stack fills on average."""
+    crossover: Callable[[int], int]
+    """The last order at which it beats LAPACK, given how many lanes the stack fills.
+
+    `python -m benchmarks crossovers` shows both sides.
+    """
     repair: Callable[[Task, Stack], None]
     """Solves the rare matrices that the kernel gave up on, or whose results failed its checks."""
 
@@ -64,7 +67,8 @@ class Kernel:
     def _prefers(self, build: Build, device: None, task: Task) -> bool:
         # A narrower build would take the rest, and gain nothing over the widest.
         widest = next(x for x in BUILDS if not isinstance(load(x.name), str))
-        return build is widest and self.beats_lapack(task, min(task.batch, build.lanes))
+        filled = min(task.batch, build.lanes)
+        return build is widest and min(task.m, task.n) <= self.crossover(filled)
 
     def _bound(self, build: Build, task: Task) -> Callable[..., bool]:
         function = getattr(load(build.name), self.name)

@@ -59,6 +59,12 @@ XL_INLINE Complex negated_where(Mask mask, Complex x) {
   return {negated_where(mask, x.re), negated_where(mask, x.im)};
 }
 
+template <class T>
+XL_INLINE void swap_where(Mask mask, T& x, T& y) {
+  const T first = x, second = y;
+  x = select(mask, second, first), y = select(mask, first, second);
+}
+
 XL_INLINE void copy_lane(Real& to, const Real& from, int lane) { to[lane] = from[lane]; }
 XL_INLINE void copy_lane(Complex& to, const Complex& from, int lane) {
   to.re[lane] = from.re[lane];
