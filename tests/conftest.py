@@ -50,3 +50,15 @@ def kernels():
 def target(request):
     """The host, and then the `kernels` target."""
     return targets.Host() if request.param == "host" else targets.kernel_target()
+
+
+@pytest.fixture
+def lapack_only():
+    with targets.only_cpu_build(None):
+        yield
+
+
+@pytest.fixture(params=["simd", "lapack"])
+def both_host_routes(request):
+    if request.param == "lapack":
+        request.getfixturevalue("lapack_only")

@@ -154,7 +154,7 @@ def test_solving_on_the_gpu_hands_the_results_back(library):
 
 def test_the_route_is_that_of_the_arrays_device(library):
     a = library.put(PAIR)
-    route = "small_hermitian" if library.on_gpu else "lapack"
+    route = "small_hermitian" if library.on_gpu else "simd"
     assert xlinalg.explain(xlinalg.eigh, a).route == route
     with pytest.raises(ValueError, match="solves only eig, schur"):
         xlinalg.eigh(a, route="small_general")

@@ -29,7 +29,9 @@ def test_only_a_program_launches():
     assert launching == ["schedule.py"]
 
 
-@pytest.mark.parametrize("name", [m.name for m in DECOMPOSITIONS["eigh"].methods if not m.on_gpu])
-def test_a_method_on_the_host_can_be_forced(name):
+@pytest.mark.parametrize(
+    "name", [m.name for m in DECOMPOSITIONS["eigh"].methods if m.route == "lapack"]
+)
+def test_a_method_of_lapack_can_be_forced(name):
     report = xlinalg.explain(xlinalg.eigh, np.eye(3), route=name)
     assert (report.route, report.method) == ("lapack", name)

@@ -1,4 +1,4 @@
-"""The host's route, on both sides of the order at which it leaves NumPy's gufuncs."""
+"""The route to LAPACK, on both sides of the order at which it leaves NumPy's gufuncs."""
 
 import numpy as np
 import pytest
@@ -11,6 +11,8 @@ from xlinalg._decompositions.eig import host as general
 from xlinalg._decompositions.eigh.host import cholesky
 from xlinalg._decompositions.eigh.host import drivers as hermitian
 from xlinalg._decompositions.eigh.host import steps as subset
+
+pytestmark = pytest.mark.usefixtures("lapack_only")
 
 
 def stack_of(families):

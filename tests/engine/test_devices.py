@@ -26,7 +26,7 @@ def test_from_a_gpu_to_the_host_and_back(gpu, chunks, a, monkeypatch):
     monkeypatch.setattr("xlinalg._engine._UPLOAD_BYTES", 200)
     on_gpu = gpu.put(a)
     w, v = xlinalg.eigh(on_gpu, device="cpu")
-    assert chunks == [("lapack", 20)]
+    assert chunks == [("simd", 20)]
     assert type(w) is type(v) is type(on_gpu)
     accuracy.assert_eigh(a, gpu.get(w), gpu.get(v))
 

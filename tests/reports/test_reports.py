@@ -49,7 +49,7 @@ def test_explain_accounts_for_every_route_and_solves_nothing(target, function, m
     watch_chunks(monkeypatch, lambda task: pytest.fail("it solved"))
     report = xlinalg.explain(function, target.put(np.zeros((1000, 3, 3), np.float32)))
     kind = "hermitian" if function.__name__.endswith("h") else "general"
-    assert report.route == ("lapack" if target.device is None else f"small_{kind}")
+    assert report.route == ("simd" if target.device is None else f"small_{kind}")
     shown = cells(report)
     assert shown[0] == f"{function.__name__} of 1,000 matrices of 3 x 3 in float32"
     verdicts = shown[shown.index("Methods") + 1 :]
@@ -117,6 +117,8 @@ def test_show_config_without_cupy_says_what_to_install(monkeypatch, capsys):
     assert re.search(r"pip install .?cupy-cuda13x", text)
     assert "small_general unavailable" in text
     assert "lapack available" in text
+    assert "simd available" in text
+    assert "baseline CPU kernels loaded" in text
 
 
 def test_show_config_in_a_notebook_displays_html(monkeypatch, capsys):

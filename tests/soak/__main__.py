@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import itertools
 import multiprocessing
 import os
@@ -15,11 +16,17 @@ import numpy as np
 from tests.soak import cases
 from tests.soak.trials import TRIALS
 from tests.support import targets
+from xlinalg._backends.cpu.simd.builds import BUILDS
 
 TARGETS = {"gpu": targets.real_gpu, "host": targets.Host, "emulator": targets.emulated}
 
 
-def run_group(place, group):
+def run_group(place, build, group):
+    with targets.only_cpu_build(build) if build else contextlib.nullcontext():
+        return run_cases(place, group)
+
+
+def run_cases(place, group):
     target, outcomes = TARGETS[place](), []
     for case in group:
         try:
@@ -35,6 +42,11 @@ def run_group(place, group):
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--on", choices=TARGETS, default="gpu")
+    parser.add_argument(
+        "--build",
+        choices=[*(build.name for build in BUILDS), "none"],
+        help="the one build of the CPU kernels that the host may use",
+    )
     parser.add_argument("--share", type=float, default=1, help="of the whole soak's matrices")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--orders", type=int, nargs="+")
@@ -57,7 +69,8 @@ def main():
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     pool = ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn"))
     try:
-        for job in as_completed([pool.submit(run_group, options.on, group) for group in groups]):
+        jobs = [pool.submit(run_group, options.on, options.build, group) for group in groups]
+        for job in as_completed(jobs):
             for case, outcome in job.result():
                 counts["of order up to 32" if case.n <= 32 else "of larger order"] += case.batch
                 counts["excused by LAPACK's own error"] += outcome.excused

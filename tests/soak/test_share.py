@@ -16,6 +16,7 @@ def faults_of(target, planned):
 
 
 @every_trial
+@pytest.mark.usefixtures("both_host_routes")
 def test_on_the_host(trial):
     planned = cases.plan(1e-3, 0, 2**18, orders=(2, 3, 4, 7, 16, 32, 40, 65), trials=[trial])
     assert not faults_of(targets.Host(), planned)

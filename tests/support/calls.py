@@ -1,8 +1,12 @@
 """The engine's descriptions of public calls, for tests of what is planned rather than solved."""
 
+import inspect
+
 import numpy as np
 
 import xlinalg
+from xlinalg import _engine
+from xlinalg._adapters import numpy as numpy_adapter
 from xlinalg._backends.gpu.schedule import schedule_for
 from xlinalg._core.call import DECOMPOSITIONS, describe
 from xlinalg._reports.explanation import parse_call
@@ -37,6 +41,9 @@ def watch_chunks(monkeypatch, before, after=lambda route, batch: None):
 
         return solve_between
 
+    # A short call would otherwise pass by the methods' `solve`.
+    monkeypatch.setattr(_engine, "shortcut", lambda layout: None)
+    monkeypatch.setattr(numpy_adapter, "_prepared", inspect.unwrap(numpy_adapter._prepared))
     for decomposition in DECOMPOSITIONS.values():
         for method in decomposition.methods:
             monkeypatch.setitem(vars(method), "solve", watched(method, method.solve))

@@ -1,15 +1,19 @@
 """The places where the tests solve: the host, the emulator, or a real GPU."""
 
+import contextlib
 import functools
 import os
 import types
+from unittest import mock
 
 import numpy as np
 
 from tests import emulator
 from xlinalg import _adapters, _engine
-from xlinalg._adapters.numpy import layout_of
+from xlinalg._adapters.numpy import _prepared, layout_of
+from xlinalg._backends.cpu import simd
 from xlinalg._backends.gpu.cupy_device import find_gpus
+from xlinalg._engine import plans, routing
 
 
 class Host:
@@ -23,6 +27,23 @@ class Host:
         """A public function's results for NumPy operands, as NumPy arrays."""
         result = function(*map(self.put, operands), **options)
         return tuple(map(self.get, result)) if isinstance(result, tuple) else self.get(result)
+
+
+@contextlib.contextmanager
+def only_cpu_build(name):
+    """Hides the CPU kernels' other builds. With None, the host is as without a compiler."""
+    load = simd.load
+
+    def forget_routes():
+        for cached in (_prepared, plans.resident_plan, routing.for_chunk):
+            cached.cache_clear()
+
+    forget_routes()
+    try:
+        with mock.patch.object(simd, "load", lambda x: load(x) if x == name else "is hidden"):
+            yield
+    finally:
+        forget_routes()
 
 
 class Emulator(Host):

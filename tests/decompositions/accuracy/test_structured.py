@@ -10,6 +10,13 @@ FLUX = np.exp(0.3j)
 COUPLINGS = np.geomspace(1e-3, 0.5, 2000).round(6)
 
 
+@pytest.fixture(params=["simd", "lapack", "kernels"])
+def target(request):
+    if request.param == "lapack":
+        request.getfixturevalue("lapack_only")
+    return targets.kernel_target() if request.param == "kernels" else targets.Host()
+
+
 @pytest.mark.parametrize(
     ("n", "t", "phase", "dtype"),
     [
@@ -62,6 +69,7 @@ def test_noise_between_equal_eigenvalues(target):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
+@pytest.mark.usefixtures("both_host_routes")
 def test_values_of_sparse_graphs(dtype):
     edges = np.tril(np.random.default_rng(0).random((2000, 40, 40)) < 0.05, -1)
     a = (edges | edges.mT).astype(dtype)
@@ -91,6 +99,7 @@ def test_sparse_matrices_over_the_whole_range(target, rng):
 
 
 @pytest.mark.parametrize("n", [5, 40])
+@pytest.mark.usefixtures("both_host_routes")
 def test_the_host_undoes_the_harm_of_balancing(rng, dtype, n):
     a = np.stack([matrices.general_families(rng, n, dtype)["wide_range"] for _ in range(20)])
     w, left, right = xlinalg.eig(a, left=True)
