@@ -45,7 +45,7 @@ _REASONS = {
     Status.NOT_FINITE: "the input contains NaN or infinity",
     Status.NOT_CONVERGED: "the eigenvalue iteration did not converge",
     Status.NOT_POSITIVE_DEFINITE: "b is not positive definite",
-    Status.OVERFLOWED: "the result overflows (scale a or b)",
+    Status.OVERFLOWED: "the result overflows (for a pencil, scale a or b)",
     Status.INCONSISTENT: "the results failed their check against the input",
     Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
     Status.NOT_REAL: "a negative eigenvalue leaves no real principal value (pass a as complex)",

@@ -13,7 +13,7 @@ class Status(enum.IntEnum):
     NOT_CONVERGED = 2
     NOT_POSITIVE_DEFINITE = 3
     OVERFLOWED = 4
-    """A finite pencil whose standard form is out of range."""
+    """A finite pencil whose standard form is out of range, or a matrix whose function is."""
     INCONSISTENT = 5
     """The solver finished, and its results failed a check."""
     NOT_SEPARATED = 6

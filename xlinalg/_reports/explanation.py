@@ -43,8 +43,8 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, svd, svdvals, polar, pinv, funmh}
-        The function that would be called. ``explain(foreach, function, matrices)`` lists the calls
+    function : callable
+        The function that would be called: any of xlinalg's that takes one stack of matrices. ``explain(foreach, function, matrices)`` lists the calls
         that `foreach` would make, and its attributes are those of the first.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
