@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import xlinalg
-from tests.support import accuracy, forms, matrices, targets
+from tests.support import accuracy, forms, matrices, matrix_functions, targets
 
 precisions = pytest.mark.parametrize("precision", ["single", "double"])
 
@@ -60,6 +60,29 @@ def test_schur(schur_route, precision):
         fitting("general", schur_route, precision),
         lambda a: forms.assert_schur(a, *schur_route(xlinalg.schur, a)),
     )
+
+
+def check_function(name, route, precision):
+    def check(given):
+        a = matrix_functions.tamed(name, given)
+        matrix_functions.assert_accurate(name, a, route(getattr(xlinalg, name), a))
+
+    check_all(fitting("general", route, precision), check)
+
+
+@precisions
+def test_sqrtm(sqrtm_route, precision):
+    check_function("sqrtm", sqrtm_route, precision)
+
+
+@precisions
+def test_logm(logm_route, precision):
+    check_function("logm", logm_route, precision)
+
+
+@precisions
+def test_expm(expm_route, precision):
+    check_function("expm", expm_route, precision)
 
 
 def silicon_hamiltonians(side):
