@@ -61,6 +61,9 @@ def _solve(call: str, piece: np.ndarray, options: dict[str, Any]) -> Any:
     if piece.shape[-1] <= 32 and hasattr(np.linalg, call):
         result = getattr(np.linalg, call)(piece, **options)
         return tuple(x[:1] for x in result) if isinstance(result, tuple) else result[:1]
+    if call == "sqrtm":
+        # Its loop over the stack is compiled.
+        return scipy.linalg.sqrtm(piece)[:1]
     # NumPy would solve single precision in double.
     options = {"driver": "evd"} if call.endswith("h") else options
     first, *_ = [getattr(scipy.linalg, call)(a, check_finite=False, **options) for a in piece]
