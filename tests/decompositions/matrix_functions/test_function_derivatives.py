@@ -88,3 +88,15 @@ def test_a_singular_matrix_has_no_gradient_and_spares_the_others(framework):
     (gradient,) = framework.gradient(lambda x: xlinalg.sqrtm(x).sum(), a)
     assert np.isnan(gradient[0]).all()
     np.testing.assert_allclose(gradient[1], [[1 / 4, 1 / 3], [1 / 3, 1 / 2]])
+
+
+def test_torch_maps_and_compiles_the_gradient(rng):
+    torch = pytest.importorskip("torch")
+    a = torch.tensor(defective(rng, "d"), requires_grad=True)
+
+    def log_determinant(x):
+        return xlinalg.logm(x).diagonal(0, -2, -1).sum()
+
+    torch.compile(log_determinant, backend="aot_eager", fullgraph=True)(a).backward()
+    for gradient in (a.grad, torch.func.vmap(torch.func.grad(log_determinant))(a)):
+        torch.testing.assert_close(gradient, a.inverse().mT, rtol=0, atol=1e-13)

@@ -95,7 +95,7 @@ def test_a_jordan_block(solve, rng, name, series):
     assert_close(found, np.tensordot(series * 1e6 ** np.arange(4), steps, 1))
 
 
-@pytest.mark.parametrize("n", [2, 7])
+@pytest.mark.parametrize("n", [2, 3, 7])
 def test_a_covariance_of_low_rank_has_its_root(solve, rng, n):
     q = unitary(rng, (40, n, n), solve.dtype)
     factor = q[..., : n // 2] * rng.uniform(0.5, 2, (40, 1, n // 2))
@@ -276,3 +276,15 @@ def test_explain(kernels, name):
     route = "scaling_and_squaring" if name == "expm" else "small_general"
     assert xlinalg.explain(function, a).route == route
     assert xlinalg.explain(function, a, device="cpu").route == "lapack"
+
+
+@every_function
+def test_foreach(target, rng, name):
+    function = getattr(xlinalg, name)
+    items = [tamed(name, matrices.gaussian(rng, s, "f")) for s in ((3, 3), (7, 7), (2, 3, 3))]
+    for a, x in zip(items, xlinalg.foreach(function, map(target.put, items)), strict=True):
+        assert_accurate(name, a, target.get(x))
+    items[2][1] = np.diag([-1, 1, 999])
+    with pytest.raises(xlinalg.LinAlgError) as caught:
+        xlinalg.foreach(function, map(target.put, items))
+    assert caught.value.indices == ((2, 1),)

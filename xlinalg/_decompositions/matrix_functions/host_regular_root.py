@@ -57,6 +57,11 @@ def _is_far_from_singular(task: Task, a: Array) -> Array:
     least = _MARGIN * host_roots.rounding_unit(task)
     if task.n == 2:
         return np.abs(_determinant(a)) > least * _squares(a)
+    if task.n == 3:
+        # A cheaper bound on the least singular value, which is too low if two of them are small.
+        floor = least * _squares(a) ** 1.5 + np.finfo(task.dtype).tiny
+        if (is_far := np.abs(_determinant(a)) > floor).all():
+            return is_far
     try:
         image = np.linalg.solve(a, _probe(task.n, task.dtype))
     except np.linalg.LinAlgError:
@@ -65,7 +70,14 @@ def _is_far_from_singular(task: Task, a: Array) -> Array:
 
 
 def _determinant(a: Array) -> Array:
-    return a[:, 0, 0] * a[:, 1, 1] - a[:, 0, 1] * a[:, 1, 0]
+    """For orders two and three."""
+
+    def minor(j: int, k: int) -> Array:
+        return a[:, 0, j] * a[:, 1, k] - a[:, 0, k] * a[:, 1, j]
+
+    if a.shape[-1] == 2:
+        return minor(0, 1)
+    return minor(0, 1) * a[:, 2, 2] + minor(1, 2) * a[:, 2, 0] + minor(2, 0) * a[:, 2, 1]
 
 
 def _root_of_order_two(a: Array) -> Array:

@@ -31,7 +31,9 @@ def _launch(
     else:
         shape = product_shape(facts, task.dtype, batch, n, n)
         # The products alone fill the registers that the table leaves them.
-        shape = shape._replace(resident_blocks=shape.resident_blocks * 3 // 4)
+        resident = shape.resident_blocks * 3 // 4
+        # A processor's four schedulers each have their own, and the fullest one sets the limit.
+        shape = shape._replace(resident_blocks=resident // 4 * 4 or resident)
         defines = defines | {"TEAM": 0, **shape.defines()}
         crew = min(schedule.largest_crew(batch), shape.tiles(n, n))
         threads, blocks, shared_bytes = shape.threads, batch * crew, shape.shared_bytes(task.dtype)
