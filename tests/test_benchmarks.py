@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import checks
+import xlinalg
+from benchmarks import checks, suite_functions
 from benchmarks.__main__ import main
-from benchmarks.harness import gaussian
+from benchmarks.harness import Selection, gaussian
 
 
 def test_a_chosen_cell_is_written_as_json_and_plotted(tmp_path, capsys):
@@ -52,3 +53,14 @@ def test_nan_in_the_last_piece_of_a_stack_is_caught(monkeypatch):
     result.eigenvalues[-1, 0] = np.nan
     with pytest.raises(ArithmeticError):
         checks.check("eigh", a, result)
+
+
+@pytest.mark.parametrize("name", suite_functions.NAMES)
+def test_a_matrix_function_is_timed_only_if_it_is_right(name, monkeypatch):
+    monkeypatch.setattr(suite_functions, "_SPIN_SECONDS", 0)
+    selection = Selection((name,), ((1, 3),), ("float64",))
+    (row,) = suite_functions.run(selection)
+    assert row.notes["error"] < 100
+    monkeypatch.setattr(suite_functions, "measure", lambda call, **_: (1, call() * (1 + 1e-11)))
+    with pytest.raises(ArithmeticError):
+        next(suite_functions.run(selection))
