@@ -44,8 +44,9 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     Parameters
     ----------
     function : callable
-        The function that would be called: any of xlinalg's that takes one stack of matrices. ``explain(foreach, function, matrices)`` lists the calls
-        that `foreach` would make, and its attributes are those of the first.
+        The function that would be called: any of xlinalg's that takes one stack of matrices.
+        ``explain(foreach, function, matrices)`` lists the calls that `foreach` would make, and its
+        attributes are those of the first.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
         its largest chunk, as this machine would solve it.
