@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from xlinalg._backends.gpu.device import blocks_for
 from xlinalg._backends.gpu.method import for_orders, kernel_method, places_of
-from xlinalg._backends.gpu.product import product_shape
+from xlinalg._backends.gpu.product import ProductShape, product_shape
 from xlinalg._backends.gpu.schedule import Argument, Module, Schedule
+from xlinalg._core.arrays import DType
 from xlinalg._core.call import Task
 from xlinalg._stages import general, schur_form
 from xlinalg._stages.general.small import supports_small
@@ -16,6 +17,15 @@ _LANES_THREADS = 128
 _SHARE_BYTES = 8
 _LINE_VALUES = 4
 """The size of `Line` in spectrum.cuh, in complex numbers."""
+
+
+def _with_spare_registers(shape: ProductShape, dtype: DType) -> ProductShape:
+    """The same tile. The products alone fill the registers that the table leaves them."""
+    if dtype.char == "D":
+        shape = shape._replace(warps_down=2 * shape.warps_down, lane_rows=shape.lane_rows // 2)
+    resident = shape.resident_blocks * 3 // 4
+    # A processor's four schedulers each have their own registers, and the fullest sets the limit.
+    return shape._replace(resident_blocks=resident // 4 * 4 or resident)
 
 
 def _launch(
@@ -29,11 +39,7 @@ def _launch(
         defines = defines | {"TEAM": team, "THREADS": _LANES_THREADS}
         threads, blocks, shared_bytes = _LANES_THREADS, blocks_for(batch * team, _LANES_THREADS), 0
     else:
-        shape = product_shape(facts, task.dtype, batch, n, n)
-        # The products alone fill the registers that the table leaves them.
-        resident = shape.resident_blocks * 3 // 4
-        # A processor's four schedulers each have their own, and the fullest one sets the limit.
-        shape = shape._replace(resident_blocks=resident // 4 * 4 or resident)
+        shape = _with_spare_registers(product_shape(facts, task.dtype, batch, n, n), task.dtype)
         defines = defines | {"TEAM": 0, **shape.defines()}
         crew = min(schedule.largest_crew(batch), shape.tiles(n, n))
         threads, blocks, shared_bytes = shape.threads, batch * crew, shape.shared_bytes(task.dtype)

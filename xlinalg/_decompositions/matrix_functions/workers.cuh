@@ -14,7 +14,8 @@ struct NoAddend {
 };
 
 #if TEAM
-constexpr int kWorkersThreads = THREADS, kWorkersBlocks = 4;
+// A lane keeps a column in its registers.
+constexpr int kWorkersThreads = THREADS, kWorkersBlocks = TEAM * sizeof(Scalar) > 128 ? 3 : 4;
 
 struct Workers : Lanes<TEAM> {
   const long long matrix = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
