@@ -41,13 +41,13 @@ def tamed(name, a):
 
 
 def plain_exponential(a):
-    """In the precision of `a`, for norms up to 16."""
-    change = a / 32
-    for k in range(18, 1, -1):
-        change = a / 32 + a @ change / (32 * k)
-    for _ in range(5):
-        change = 2 * change + change @ change
-    return change + _identity(a)
+    """In the precision of `a`, for norms up to 8."""
+    x = eye = _identity(a)
+    for k in range(18, 0, -1):
+        x = eye + a @ x / (8 * k)
+    for _ in range(3):
+        x = x @ x
+    return x
 
 
 def errors(name, a, x):

@@ -51,6 +51,11 @@ def unitary(rng, shape, dtype):
     return np.linalg.qr(matrices.gaussian(rng, shape, np.result_type(dtype, float))).Q
 
 
+def test_the_reference_exponential_keeps_its_digits_where_it_is_small():
+    a = 8 * np.exp(1j * np.linspace(0, np.pi, 50))[:, None, None]
+    assert distance(matrix_functions.plain_exponential(a), np.exp(a)).max() < 20
+
+
 @every_function
 @pytest.mark.parametrize("n", [1, 2, 3, 7, 33])
 def test_families(solve, rng, name, n):
