@@ -100,7 +100,7 @@ def test_a_jordan_block(solve, rng, name, series):
     assert_close(found, np.tensordot(series * 1e6 ** np.arange(4), steps, 1))
 
 
-@pytest.mark.parametrize("n", [2, 3, 7])
+@pytest.mark.parametrize("n", [2, 7])
 def test_a_covariance_of_low_rank_has_its_root(solve, rng, n):
     q = unitary(rng, (40, n, n), solve.dtype)
     factor = q[..., : n // 2] * rng.uniform(0.5, 2, (40, 1, n // 2))
@@ -109,6 +109,14 @@ def test_a_covariance_of_low_rank_has_its_root(solve, rng, n):
     assert_close(x @ x, a)
     # Now and then rounding leaves an eigenvalue just too large to count as zero.
     errors = distance(x, factor @ q[..., : n // 2].conj().mT)
+    assert np.quantile(errors, 0.9) <= matrix_functions.BOUND
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_a_long_stack_is_screened_for_singular_matrices(rng, dtype, n):
+    q = unitary(rng, (200, n, n), dtype)
+    projectors = q[..., 1:] @ q[..., 1:].conj().mT
+    errors = distance(xlinalg.sqrtm(projectors.astype(dtype)), projectors)
     assert np.quantile(errors, 0.9) <= matrix_functions.BOUND
 
 

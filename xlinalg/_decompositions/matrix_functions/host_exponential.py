@@ -44,9 +44,12 @@ def _solve(task: Task, stack: Stack) -> None:
     else:
         if is_solved.any():
             result[is_solved] = _by_series(powers.compress(is_solved, 1), squarings[is_solved])
-        is_normal = np.linalg.norm(a, axis=(1, 2)) <= _MOST_DEPARTURE * sizes
+        entries = powers[0].reshape(task.batch, -1)
+        is_normal = np.sqrt(np.vecdot(entries, entries).real) <= _MOST_DEPARTURE * sizes
         suits_pade = ~is_solved & is_normal & np.isfinite(sizes) & ~_is_triangular(a)
-        if suits_pade.any():
+        if suits_pade.all():
+            result[...] = _by_pade(a)
+        elif suits_pade.any():
             result[suits_pade] = _by_pade(a[suits_pade])
         is_solved |= suits_pade
     if np.count_nonzero(np.isfinite(result)) < result.size:
@@ -133,6 +136,8 @@ def _diagonal(a: Array) -> Array:
 
 
 def _is_triangular(a: Array) -> Array:
+    if a.shape[-1] > 1 and a[:, 0, 1].all() and a[:, 1, 0].all():
+        return np.zeros(len(a), bool)
     return ~(np.tril(a, -1).any(axis=(1, 2)) & np.triu(a, 1).any(axis=(1, 2)))
 
 

@@ -6,6 +6,8 @@ Those have no eigenvalue near zero or on the negative axis. The others go on to 
 from __future__ import annotations
 
 import functools
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from xlinalg._stages.schur_form.host import COST
 # How far one vector may underestimate the inverse's norm. A miss only leaves a positive eigenvalue
 # of the size of rounding as it is.
 _MARGIN = 30
+# For fewer matrices, a solve costs less than the many calls to NumPy of a determinant.
+_LEAST_BATCH = 100
 # At order 512, `host_roots` is 7 to 16% faster than SciPy, and at 256 it is 5 to 12% slower.
 _LARGEST_ORDER = 400
 
@@ -57,9 +61,9 @@ def _is_far_from_singular(task: Task, a: Array) -> Array:
     least = _MARGIN * host_roots.rounding_unit(task)
     if task.n == 2:
         return np.abs(_determinant(a)) > least * _squares(a)
-    if task.n == 3:
+    if task.n in (3, 4) and task.batch >= _LEAST_BATCH:
         # A cheaper bound on the least singular value, which is too low if two of them are small.
-        floor = least * _squares(a) ** 1.5 + np.finfo(task.dtype).tiny
+        floor = least * _squares(a) ** (task.n / 2) + np.finfo(task.dtype).tiny
         if (is_far := np.abs(_determinant(a)) > floor).all():
             return is_far
     try:
@@ -70,14 +74,19 @@ def _is_far_from_singular(task: Task, a: Array) -> Array:
 
 
 def _determinant(a: Array) -> Array:
-    """For orders two and three."""
+    """For orders two to four, by Laplace's expansion along the first two rows."""
+    n = a.shape[-1]
 
-    def minor(j: int, k: int) -> Array:
-        return a[:, 0, j] * a[:, 1, k] - a[:, 0, k] * a[:, 1, j]
+    def minor(top: int, columns: Sequence[int]) -> Array:
+        if len(columns) < 2:
+            return a[:, top, columns[0]] if columns else 1
+        j, k = columns
+        return a[:, top, j] * a[:, top + 1, k] - a[:, top, k] * a[:, top + 1, j]
 
-    if a.shape[-1] == 2:
-        return minor(0, 1)
-    return minor(0, 1) * a[:, 2, 2] + minor(1, 2) * a[:, 2, 0] + minor(2, 0) * a[:, 2, 1]
+    return sum(
+        minor(0, pair) * minor(2, [k for k in range(n) if k not in pair]) * (-1) ** (sum(pair) + 1)
+        for pair in itertools.combinations(range(n), 2)
+    )
 
 
 def _root_of_order_two(a: Array) -> Array:
