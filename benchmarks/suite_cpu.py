@@ -1,4 +1,4 @@
-"""NumPy arrays on the host, beside NumPy and SciPy. The targets are for two cores."""
+"""NumPy arrays on the host, beside NumPy and SciPy. The targets are for two cores with AVX-512."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from xlinalg.scipy import linalg as drop_in
 _PEERS = {"NumPy": np.linalg, "SciPy": scipy.linalg}
 # NumPy and SciPy each bring a BLAS, whose idle threads spin for about this long.
 _SPIN_SECONDS = 0.12
-_TURNS = 15
+_TURNS = 7
 
 
 class Cell(NamedTuple):
@@ -31,8 +31,17 @@ class Cell(NamedTuple):
 
 
 CELLS = (
-    *(Cell("eigh", *shape, ("NumPy",), 1.5) for shape in ((20_000, 3), (500, 32), (24, 128))),
-    *(Cell("eig", *shape, ("NumPy",), 1.5) for shape in ((10_000, 3), (100, 32), (6, 128))),
+    Cell("eigh", 100_000, 3, ("NumPy",), 15),
+    Cell("eigh", 20_000, 8, ("NumPy",), 6),
+    Cell("eigh", 5000, 16, ("NumPy",), 4),
+    *(
+        Cell("eigh", *shape, ("NumPy",), 1.5)
+        for shape in ((500, 32), (96, 64), (96, 65), (24, 128))
+    ),
+    Cell("eig", 30_000, 3, ("NumPy",), 6),
+    Cell("eig", 10_000, 8, ("NumPy",), 3.5),
+    *(Cell("eig", *shape, ("NumPy",), 1.5) for shape in ((100, 32), (32, 64), (32, 65), (6, 128))),
+    *(Cell(call, 1, 3, ("NumPy",), 0.7) for call in ("eigh", "eig")),
     *(Cell("eigh", 1, n, ("NumPy", "SciPy"), 0.9) for n in (256, 768)),
     *(Cell("eig", 1, n, ("NumPy", "SciPy"), 0.9) for n in (256, 512)),
     *(
@@ -71,7 +80,7 @@ def compare(cell: Cell, dtype: str) -> Row:
     if len(operands) == 2:
         error = pencil_error(*operands, result)
     else:
-        error = check(name, operands[0], tuple(result))
+        error = check(name, stacks[0], tuple(x[None] if cell.batch == 1 else x for x in result))
     times = {label: float(np.median(each)) for label, each in turns.items()}
     ours = times.pop("ours")
     return Row(cell.call, cell.batch, cell.n, dtype, ours, times, cell.target, {"error": error})

@@ -19,6 +19,8 @@ def test_an_install_with_a_compiler_has_every_build(tmp_path):
 def test_the_kernels_pass_their_tests_under_the_sanitizers(tmp_path):
     copy_source(tmp_path)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    # Optimising the instrumented code would take minutes.
+    (tmp_path / "setup.py").write_text((ROOT / "setup.py").read_text().replace("-O2", "-O0"))
     flags = "-fsanitize=address,undefined -fno-sanitize-recover=all"
     build = (sys.executable, "setup.py", "build_ext", "--inplace")
     run(*build, cwd=tmp_path, CPPFLAGS=flags, LDFLAGS=flags)

@@ -36,10 +36,8 @@ class Kernel:
     microseconds: Callable[[Task], float]
     """A rough fit to the time for one group of matrices, which hardly depends on its width."""
     crossover: Callable[[int], int]
-    """The last order at which it beats LAPACK, given how many lanes the stack fills.
-
-    `python -m benchmarks crossovers` shows both sides.
-    """
+    """The last order at which it beats LAPACK, given how many lanes the stack fills. The
+    benchmarks' suite `lanes` measures it."""
     repair: Callable[[Task, Stack], None]
     """Solves the rare matrices that the kernel gave up on, or whose results failed its checks."""
 
