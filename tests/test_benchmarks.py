@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-import xlinalg
 from benchmarks import checks, suite_functions
 from benchmarks.__main__ import main
 from benchmarks.harness import Selection, gaussian

@@ -63,6 +63,8 @@ def finish(
         Module("finish_schur", task.dtype, defines),
         blocks_for(task.batch, threads // team),
         threads,
-        *(task.batch, n, choice, *given, form, basis, counts, status, scratch, scratch_bytes),
+        *(task.batch, n, choice),
+        *given,
+        *(form, basis, counts, status, scratch, scratch_bytes),
         shared_bytes=shared_bytes,
     )
