@@ -1,5 +1,6 @@
 """The drop-in's `sqrtm`, `logm` and `expm`: SciPy's own tests of them, and its habits."""
 
+import functools
 import inspect
 import warnings
 
@@ -9,7 +10,7 @@ import scipy.linalg
 from scipy.linalg.tests import test_matfuncs
 
 from tests.support.libraries import library_fixture
-from xlinalg.scipy import linalg
+from xlinalg.scipy import _matrix_functions, linalg
 
 NAMES = ("sqrtm", "logm", "expm")
 every_function = pytest.mark.parametrize("name", NAMES)
@@ -18,6 +19,8 @@ library = library_fixture("torch-cpu", "jax-cpu")
 
 @pytest.fixture(autouse=True)
 def _drop_in(monkeypatch):
+    """Even for one small matrix, which would otherwise go to SciPy."""
+    monkeypatch.setattr(_matrix_functions, "_LEAST_BATCH", 0)
     for name in NAMES:
         monkeypatch.setattr(test_matfuncs, name, getattr(linalg, name))
 
@@ -72,6 +75,21 @@ def test_as_scipy(name, a):
 def test_a_deprecated_argument(name):
     ours, theirs = (outcome(getattr(x, name), np.eye(2), False) for x in (linalg, scipy.linalg))
     np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["sqrtm", "expm"])
+def test_only_a_few_small_matrices_go_to_scipy(name, monkeypatch):
+    monkeypatch.undo()
+    served = []
+
+    @functools.wraps(getattr(linalg, name))
+    def record(a, **options):
+        served.append(a.shape)
+
+    monkeypatch.setattr(_matrix_functions.api, name, record)
+    for shape in [(3, 3), (9, 64, 64), (10, 3, 3), (65, 65)]:
+        getattr(linalg, name)(np.broadcast_to(np.eye(shape[-1]), shape))
+    assert served == [(10, 3, 3), (65, 65)]
 
 
 def test_what_scipy_converts_comes_back_as_numpy(library, monkeypatch):

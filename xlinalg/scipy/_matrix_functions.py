@@ -24,6 +24,8 @@ from xlinalg.scipy import _conventions
 
 _USUAL_DTYPES = np.typecodes["AllInteger"] + "fdFD"
 _LEFT_OUT: Any = object()
+# For a few small matrices, SciPy's `sqrtm` and `expm` take less than the fixed cost of our call.
+_LEAST_BATCH, _LEAST_ORDER = 10, 65
 
 
 def expm(A: Array, *, device: str | None = None) -> Array:
@@ -66,12 +68,17 @@ def _serve(function: Callable[..., Array], given: Any, device: str | None, **old
         with _conventions.failures_in_scipys_terms():
             return _complex_if_need_be(function, a, device)
     is_stack = a.ndim >= 2 and a.size and a.shape[-2] == a.shape[-1] > 1
-    if is_stack and a.dtype.char in _USUAL_DTYPES:
+    if is_stack and a.dtype.char in _USUAL_DTYPES and (device or _gains(function, a)):
         # SciPy's logarithm is always in double precision.
         wide = np.promote_types(a.dtype, np.float64) if function is api.logm else a.dtype
         with contextlib.suppress(LinAlgError):
             return _complex_if_need_be(function, np.asarray(a, wide), device)
     return scipys(a)
+
+
+def _gains(function: Callable[..., Array], a: Array) -> bool:
+    n = a.shape[-1]
+    return bool(function is api.logm or n >= _LEAST_ORDER or a.size >= _LEAST_BATCH * n * n)
 
 
 def _complex_if_need_be(function: Callable[..., Array], a: Array, device: str | None) -> Array:
