@@ -21,7 +21,7 @@ from xlinalg._core.arrays import Array, solving_dtype
 from xlinalg._core.call import Call, Layout
 from xlinalg._core.decomposition import Point, decomposition_of
 from xlinalg._derivatives import matrix_function
-from xlinalg._derivatives.algebra import Algebra
+from xlinalg._derivatives.algebra import Algebra, Step
 from xlinalg._engine import failures, plans, routing
 from xlinalg._engine.routing import Device
 
@@ -41,6 +41,13 @@ def _inverse(x: Any) -> Array:
     return jnp.linalg.solve(x, jnp.zeros_like(x) + jnp.eye(x.shape[-1], dtype=x.dtype))
 
 
+def _linear(x: Any, forward: Step, backward: Step) -> Array:
+    # The one public way to choose a transpose that jvp, vmap and shard_map all see through.
+    return jax.lax.custom_linear_solve(
+        lambda y: y, x, lambda _, y: forward(y), lambda _, y: backward(y)
+    )
+
+
 xp = jnp
 _ALGEBRA = Algebra(
     xp=jnp,
@@ -52,6 +59,7 @@ _ALGEBRA = Algebra(
     if_any=lambda _, flags, compute, otherwise: jax.lax.cond(
         flags.any(), compute, lambda: otherwise
     ),
+    linear=_linear,
 )
 
 

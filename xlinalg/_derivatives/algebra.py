@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call
+
+Step: TypeAlias = Callable[[Array], Array]
 
 
 class Algebra(NamedTuple):
@@ -23,6 +25,8 @@ class Algebra(NamedTuple):
     solve: Callable[[Call, Array], tuple[Array, ...]]
     if_any: Callable[[Call, Array, Callable[[], Any], Any], Any]
     """The function's result, or perhaps the last argument in its place if no flag is set."""
+    linear: Callable[[Array, Step, Step], Array] = lambda x, forward, backward: forward(x)
+    """`forward` of a tangent. A library that transposes the rule puts `backward` in its place."""
 
     def is_complex(self, x: Array) -> bool:
         return bool(self.xp.isdtype(x.dtype, "complex floating"))

@@ -3,6 +3,9 @@
 Inside a repeated eigenvalue's space the solver's basis is arbitrary, and the textbook rule divides
 by a gap that is zero or rounding noise. Here that basis does not turn at all. This is exact for any
 loss that does not depend on the basis, and other losses have no derivative there.
+
+`repeated_pairs` judges by the size of the whole matrix, which is cheap and errs towards repeated.
+`unresolved_pairs` judges each pair by the errors that its own eigenvalues have.
 """
 
 from __future__ import annotations
@@ -35,6 +38,25 @@ def repeated_pairs(algebra: Algebra, w: Array, sensitivity: Array | None = None)
     return xp.abs(differences(w)) <= rows(limit)
 
 
+def shifts(algebra: Algebra, w: Array, residual: Array) -> Array:
+    """How far the solver's errors have moved each eigenvalue, to second order.
+
+    `residual` holds the sizes of the entries of A V - V diag(w) in the eigenbasis.
+    """
+    xp = algebra.xp
+    distances = xp.abs(differences(w))
+    is_apart = distances > residual
+    share = xp.where(is_apart, residual / xp.where(is_apart, distances, 1), 1)
+    return xp.sum(residual * share, axis=-2)
+
+
+def unresolved_pairs(algebra: Algebra, w: Array, shift: Array, sensitivity: Array) -> Array:
+    """Whether the solver's errors and the rounding of the entries explain a gap. True for NaN."""
+    xp = algebra.xp
+    margin = resolution(algebra, w) / 2 * xp.abs(w) + 2 * shift + 2 * algebra.eps(w) * sensitivity
+    return ~(xp.abs(differences(w)) > rows(margin) + columns(margin))
+
+
 def differences(w: Array) -> Array:
     """Entry (i, j) is w[j] - w[i]."""
     return columns(w) - rows(w)
@@ -61,9 +83,15 @@ def first_order_only(
     """
     if not algebra.is_tracked(w):
         return x
-    xp = algebra.xp
     others = (repeated & ~algebra.on_diagonal(w))[..., wanted, :]
-    doubtful = xp.any(others, axis=(-2, -1))[..., None]
+    return without_derivative(algebra, w, x, algebra.xp.any(others, axis=(-2, -1)))
+
+
+def without_derivative(algebra: Algebra, w: Array, x: Array, doubtful: Array) -> Array:
+    """`x`, whose own derivative is NaN for the doubtful matrices, whose eigenvalues are `w`."""
+    if not algebra.is_tracked(w):
+        return x
+    xp, doubtful = algebra.xp, doubtful[..., None]
     first = algebra.real(w[..., :1])
     # Where in doubt, multiply by 1 + sqrt(0): its value is one, and its derivative is NaN.
     root = xp.sqrt(xp.where(doubtful, first - first, 1))

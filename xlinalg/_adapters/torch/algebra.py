@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from array_api_compat import torch as xp
 
-from xlinalg._adapters.torch import direct, operator
+from xlinalg._adapters.torch import direct, operator, private
 from xlinalg._adapters.torch.product import as_factor, unrounded_product
-from xlinalg._adapters.torch.watchers import is_tracked, is_tracked_here, is_unobserved
+from xlinalg._adapters.torch.watchers import has_values, is_tracked, is_tracked_here, is_unobserved
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
 from xlinalg._derivatives import kernels, matrix_function
@@ -101,7 +101,9 @@ def _inverse(x: Any) -> Array:
 
 def _if_any(call: Call, flags: Any, compute: Callable[[], Any], otherwise: Any) -> Any:
     """Looks at the flags unless a tracer hides them, or the call promised not to wait."""
-    may_look = is_unobserved(flags) and (flags.is_cpu or call.errors != "nan")
+    while private.is_wrapped(flags):
+        flags = private.unwrapped(flags)
+    may_look = has_values(flags) and (flags.is_cpu or call.errors != "nan")
     return otherwise if may_look and not flags.any() else compute()
 
 

@@ -30,12 +30,15 @@ def _solve_tracked(call: Call, *given: Any) -> tuple[Array, ...]:
     layout = (direct if is_plain else operator).layout_of(call, given)
     dtype = direct.torch_dtype(layout.task.dtype)
     operands = [in_dtype(x, dtype) for x in given]
+    rules = decomposition_of(call).derivatives
+    if len(operands) == 1 and rules.reads_operands(call):
+        # As with torch's own solvers, the caller may change the matrix before the backward pass.
+        operands = [operands[0].clone()]
     # A string for torch.func, which would take a tuple apart.
     full = (
         _Solve.apply(call, *operands) if is_plain else _SolveObserved.apply(encode(call), *operands)
     )
-    wanted = decomposition_of(call).derivatives.narrow(call, full)
-    return tuple([result.contiguous() for result in wanted])
+    return tuple([result.contiguous() for result in rules.narrow(call, full)])
 
 
 class _Solve(Function):  # type: ignore[misc]

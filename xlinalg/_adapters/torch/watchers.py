@@ -30,12 +30,16 @@ def is_tracked_here(tensor: Any) -> bool:
 
 def is_unobserved(tensor: Any) -> bool:
     """Whether the tensor has ordinary memory, which may be used behind torch's back."""
+    return has_values(tensor) and not private.are_transforms_active()
+
+
+def has_values(tensor: Any) -> bool:
+    """Whether the tensor may be read without a tracer mistaking what it holds for a constant."""
     return type(tensor) in _ORDINARY_TYPES and not (
         tensor.is_meta
         or private.is_zero_tensor(tensor)
         or private.is_wrapped(tensor)
         or private.is_legacy_batched(tensor)
-        or private.are_transforms_active()
         or private.dispatch_mode_count()
         or private.jit_tracing_state()
     )
