@@ -44,6 +44,10 @@ _REASONS = {
     Status.OVERFLOWED: "the result overflows (scale a or b)",
     Status.INCONSISTENT: "the results failed their check against the input",
     Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
+    Status.DEPENDENT_VECTORS: (
+        "the eigenvectors are too dependent (use sqrtm, logm or expm, which need none, or a "
+        "higher precision)"
+    ),
 }
 _INDICES_SHOWN = 8
 

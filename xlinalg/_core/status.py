@@ -18,3 +18,5 @@ class Status(enum.IntEnum):
     """The solver finished, and its results failed a check."""
     NOT_SEPARATED = 6
     """Two eigenvalues of a Schur form are too close to change places."""
+    DEPENDENT_VECTORS = 7
+    """The eigenvectors are too ill-conditioned a basis for a function of the matrix."""

@@ -9,3 +9,4 @@ constexpr Status kNotPositiveDefinite = 3;
 constexpr Status kOverflowed = 4;
 constexpr Status kInconsistent = 5;
 constexpr Status kNotSeparated = 6;
+constexpr Status kDependentVectors = 7;
