@@ -171,9 +171,9 @@ def test_empty_operands_get_empty_gradients(framework, shape):
     assert framework.slope(loss, operands, operands) == 0
 
 
-def test_a_general_pencil_refuses_to_be_differentiated(framework, rng):
+def test_a_pencils_homogeneous_values_refuse_to_be_differentiated(framework, rng):
     def loss(a, b):
-        return abs(xlinalg.eigvals(a, b, device="cpu")).sum()
+        return abs(xlinalg.eigvals(a, b, homogeneous_eigvals=True, device="cpu")).sum()
 
     operands = tuple(rng.standard_normal((2, 3, 3)))
     with pytest.raises(NotImplementedError, match="no derivative with b"):

@@ -48,6 +48,19 @@ def _linear(x: Any, forward: Step, backward: Step) -> Array:
     )
 
 
+def _substitute(form: Any, factors: Any, sources: Any) -> Array:
+    n = form.shape[-1]
+
+    def solve_row(step: Any, solution: Any) -> Array:
+        j = n - 1 - step
+        # The rows from j upwards are still zero.
+        known = (form[..., j, :, None] * solution).sum(-2)
+        row = (sources[..., j, :] + known) * factors[..., j, :]
+        return jnp.where(jnp.arange(n)[:, None] == j, row[..., None, :], solution)
+
+    return jax.lax.fori_loop(0, n, solve_row, jnp.zeros_like(sources))
+
+
 xp = jnp
 _ALGEBRA = Algebra(
     xp=jnp,
@@ -60,6 +73,7 @@ _ALGEBRA = Algebra(
         flags.any(), compute, lambda: otherwise
     ),
     linear=_linear,
+    substitute=_substitute,
 )
 
 

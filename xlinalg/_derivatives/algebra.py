@@ -27,6 +27,8 @@ class Algebra(NamedTuple):
     """The function's result, or perhaps the last argument in its place if no flag is set."""
     linear: Callable[[Array, Step, Step], Array] = lambda x, forward, backward: forward(x)
     """`forward` of a tangent. A library that transposes the rule puts `backward` in its place."""
+    substitute: Any = None
+    """For (T, F, R), the Z whose row j is (R[j] + T[j, j+1:] Z[j+1:]) * F[j]. Linear in R."""
 
     def is_complex(self, x: Array) -> bool:
         return bool(self.xp.isdtype(x.dtype, "complex floating"))

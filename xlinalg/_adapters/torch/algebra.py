@@ -10,6 +10,7 @@ from array_api_compat import torch as xp
 
 from xlinalg._adapters.torch import direct, operator, private
 from xlinalg._adapters.torch.product import as_factor, unrounded_product
+from xlinalg._adapters.torch.substitution import substitute
 from xlinalg._adapters.torch.watchers import has_values, is_tracked, is_tracked_here, is_unobserved
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
@@ -115,4 +116,5 @@ ALGEBRA = Algebra(
     detach=torch.Tensor.detach,
     solve=lambda call, a: operator.solve(call, a),
     if_any=_if_any,
+    substitute=substitute,
 )

@@ -1,9 +1,10 @@
 """Finds a basis of eigenvectors in which the derivatives of `eig` can be taken.
 
 Usually that is the solver's own. But for a repeated eigenvalue a solver may return dependent
-vectors: it must for a Jordan block, and it often does for a matrix of low rank. Their inverse
-would spoil the derivatives of the simple eigenpairs too. A dense perturbation of the size of
-rounding parts such vectors, so the basis of that neighbouring matrix stands in.
+vectors: it must for a Jordan block, and it often does for a matrix of low rank. A dense
+perturbation of the size of rounding parts such vectors, so the basis of that neighbouring matrix
+stands in. Either basis may be too ill-conditioned for the simple eigenpairs, whose own derivatives
+are harmless. A trial finds those, and they are left to `simple`.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import NamedTuple
 
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call
+from xlinalg._decompositions.eig import simple
 from xlinalg._decompositions.eig.options import Options
 from xlinalg._derivatives import gaps
 from xlinalg._derivatives.algebra import Algebra, columns, rows
@@ -26,6 +28,10 @@ _GAIN = 8
 _HOPELESS_MISFIT = 0.05
 # Relative to the largest entry, how far the perturbation is taken to move a simple eigenvalue.
 _SIMPLE_REACH = 0.05
+# In units of n eps, the backward error in the trial from which a pair is left to `simple`.
+_HARMLESS_ERROR = 8
+# Relative to its gap, how far the Schur form may put an eigenvalue from where the solver did.
+_AGREEMENT = 0.01
 
 
 class Basis(NamedTuple):
@@ -39,25 +45,104 @@ class Basis(NamedTuple):
     """1 / (value i - value j), or zero where they are one eigenvalue."""
 
 
-def find(algebra: Algebra, call: Call, a: Array, w: Array, v: Array) -> tuple[Basis, Array]:
-    """The basis for `a`, whose eigenpairs are `w` and `v`, and the repeated pairs of `w`."""
+class Frame(NamedTuple):
+    basis: Basis
+    pairs: simple.SimplePairs | None
+    """Those that do without the basis."""
+    lost: Array
+    """The eigenpairs whose derivative cannot be found, and is NaN."""
+    rough: Array
+    """The matrices whose second derivatives are NaN."""
+
+
+def find(algebra: Algebra, call: Call, a: Array, w: Array, v: Array, differences: Array) -> Frame:
+    """For `a`, whose eigenpairs are `w` and `v`. `differences` are those of `w`."""
     xp = algebra.xp
-    inverse = algebra.inverse(v)
-    repeated = _repeated_pairs(algebra, a, w, v, inverse)
-    diagonal = algebra.on_diagonal(w)
+    inverse, diagonal = algebra.inverse(v), algebra.on_diagonal(w)
+    point = [algebra.detach(x) for x in (a, w, v, inverse)]
+    # The cap keeps a nearly defective eigenvalue from swallowing its distant neighbours.
+    near = xp.abs(differences) <= algebra.eps(w) ** 0.5 * rows(algebra.peak(w))
+    repeated = algebra.if_any(
+        call, near & ~diagonal, lambda: near & _unresolved_pairs(algebra, *point), near
+    )
+    is_copy = xp.any(repeated & ~diagonal, axis=-2)
     shares = xp.where(diagonal, 1, xp.zeros_like(xp.real(v)))
-    differences = gaps.differences(w)
-    own = Basis(v, inverse, shares, gaps.inverse_gaps(algebra, differences, repeated))
+    basis = Basis(v, inverse, shares, gaps.inverse_gaps(algebra, differences, repeated))
+    own = Frame(basis, None, xp.zeros_like(is_copy), xp.any(is_copy, axis=-1))
+    if call.options.independent:
+        return own
+    own = own._replace(pairs=simple.none(algebra, v))
+    # A short left vector cannot magnify rounding much. A failed matrix has NaN for its values.
+    is_long = ~(algebra.peak(inverse)[..., 0] <= w.shape[-1]) & ~xp.isnan(w)
+    frame: Frame = algebra.if_any(
+        call, is_copy | is_long, lambda: _mended(algebra, call, own, repeated, *point), own
+    )
+    return frame
+
+
+def _mended(algebra: Algebra, call: Call, own: Frame, repeated: Array, *point: Array) -> Frame:
+    xp, (a, w, v, _) = algebra.xp, point
+    copies, is_solved = repeated & ~algebra.on_diagonal(w), ~xp.isnan(w)
+    is_copy = xp.any(copies, axis=-2)
     # A Jordan block that rounding has split, by about eps^(1/2), is a neighbour already.
-    close = xp.abs(differences) <= algebra.eps(w) ** 0.75 * rows(algebra.peak(w))
-    doubtful = xp.any(close & ~diagonal, axis=(-2, -1), keepdims=True)
+    close = xp.abs(gaps.differences(w)) <= algebra.eps(w) ** 0.75 * rows(algebra.peak(w))
+    doubtful = xp.any(copies & close, axis=(-2, -1), keepdims=True)
 
-    def mended() -> Basis:
-        constants = map(algebra.detach, (a, w, v, inverse))
-        taken, stand_in = _stand_in(algebra, call, doubtful, *constants)
-        return Basis(*(xp.where(taken, x, y) for x, y in zip(stand_in, own, strict=True)))
+    def with_stand_in() -> tuple[Array, Basis]:
+        taken, stand_in = _stand_in(algebra, call, doubtful, *point)
+        return taken[..., 0], _choose(algebra, taken, stand_in, own.basis)
 
-    return algebra.if_any(call, doubtful, mended, own), repeated
+    untouched = xp.zeros_like(doubtful[..., 0]), own.basis
+    taken, basis = algebra.if_any(call, doubtful, with_stand_in, untouched)
+    errors = _trial(algebra, *point, algebra.detach(own.basis.inverse_gaps))
+    is_poor = errors > _HARMLESS_ERROR * w.shape[-1] * algebra.eps(w)
+    harmed = is_solved & ~is_copy & (taken | is_poor)
+    is_void = is_solved[..., :1] & ~xp.all(xp.isfinite(basis.inverse), axis=(-2, -1))[..., None]
+
+    def with_simple_pairs() -> Frame:
+        tolerance = xp.where(taken | (errors > _AGREEMENT), _AGREEMENT, errors)
+        pairs = simple.find(algebra, call, xp.where(harmed, tolerance, 0), a, w, v)
+        rest = ~pairs.chosen
+        # Copies of one eigenvalue that no basis spans have no derivative but that of their mean.
+        is_one = xp.all(repeated | ~(rows(rest) & columns(rest)), axis=(-2, -1))[..., None]
+        is_noise = harmed & ~taken & (errors > _HOPELESS_MISFIT)
+        return Frame(
+            _choose(algebra, rows(is_void), _remainder(algebra, v, pairs), basis),
+            pairs,
+            rest & xp.where(is_void, ~(is_one & is_copy), is_noise),
+            own.rough | xp.any(pairs.chosen | is_void, axis=-1),
+        )
+
+    frame: Frame = algebra.if_any(
+        call, harmed | is_void, with_simple_pairs, own._replace(basis=basis)
+    )
+    return frame
+
+
+def _choose(algebra: Algebra, flags: Array, first: Basis, second: Basis) -> Basis:
+    return Basis(*(algebra.xp.where(flags, x, y) for x, y in zip(first, second, strict=True)))
+
+
+def _remainder(algebra: Algebra, v: Array, pairs: simple.SimplePairs) -> Basis:
+    """Moves the other eigenvalues as one, by the change in the trace that the pairs leave over."""
+    xp = algebra.xp
+    identity = algebra.with_diagonal(xp.ones_like(v[..., 0]), 0.0)
+    rest = xp.where(pairs.chosen, 0, xp.ones_like(xp.real(v[..., 0])))
+    shares = rest / xp.clip(xp.sum(rest, axis=-1, keepdims=True), min=1)
+    projector = identity - algebra.matmul(v, algebra.adjoint(pairs.left))
+    return Basis(identity, projector, columns(shares), xp.zeros_like(v))
+
+
+def _trial(algebra: Algebra, a: Array, *point: Array) -> Array:
+    """For each simple pair, the backward error with which V solves (w - A) dv + dw v = r."""
+    xp, (w, v, inverse, inverse_gaps) = algebra.xp, point
+    peak = xp.max(xp.abs(a), axis=(-2, -1), keepdims=True)
+    r = xp.sin(xp.astype(algebra.indices(a) + 1, peak.dtype) ** 2)
+    dw = xp.sum(inverse * columns(r), axis=-1)
+    dv = algebra.matmul(v, rows(dw) * inverse_gaps)
+    residual = dv * columns(w) - algebra.matmul(a, dv) + v * columns(dw) - rows(r)
+    sizes = 1 + xp.abs(dw) + xp.max(xp.abs(dv), axis=-2) * peak[..., 0]
+    return _nan_to_infinity(algebra, xp.max(xp.abs(residual), axis=-2) / sizes)
 
 
 def _stand_in(algebra: Algebra, call: Call, doubtful: Array, *point: Array) -> tuple[Array, Basis]:
@@ -77,7 +162,7 @@ def _stand_in(algebra: Algebra, call: Call, doubtful: Array, *point: Array) -> t
     new_misfit = _misfit(algebra, a, values, vectors, inverse)
 
     differences = columns(w) - rows(values)
-    after = _repeated_pairs(algebra, a, values, vectors, inverse)
+    after = gaps.repeated_pairs(algebra, values, _sensitivity(algebra, a, vectors, inverse))
     same = _same_eigenvalue(algebra, xp.abs(differences), gaps.repeated_pairs(algebra, w), after)
     hopeless = xp.minimum(misfit, new_misfit) > _HOPELESS_MISFIT
     return needy & (hopeless | (_GAIN * new_misfit < misfit)), Basis(
@@ -88,11 +173,19 @@ def _stand_in(algebra: Algebra, call: Call, doubtful: Array, *point: Array) -> t
     )
 
 
-def _repeated_pairs(algebra: Algebra, a: Array, w: Array, v: Array, inverse: Array) -> Array:
+def _unresolved_pairs(algebra: Algebra, a: Array, w: Array, v: Array, inverse: Array) -> Array:
+    xp = algebra.xp
+    residual = xp.sqrt(xp.abs(algebra.matmul(inverse, algebra.matmul(a, v) - v * columns(w))))
+    # The product of entries (i, j) and (j, i) does not depend on the vectors' lengths.
+    shift = gaps.shifts(algebra, w, residual * residual.mT)
+    return gaps.unresolved_pairs(algebra, w, shift, 2 * _sensitivity(algebra, a, v, inverse))
+
+
+def _sensitivity(algebra: Algebra, a: Array, v: Array, inverse: Array) -> Array:
     xp = algebra.xp
     # |y|^T |A| |x| is, like the solver's balancing, blind to a scaling of rows against columns.
     sensitivity = xp.sum(xp.abs(inverse).mT * algebra.matmul(xp.abs(a), xp.abs(v)), axis=-2)
-    return gaps.repeated_pairs(algebra, w, _nan_to_infinity(algebra, sensitivity))
+    return _nan_to_infinity(algebra, sensitivity)
 
 
 def _misfit(algebra: Algebra, a: Array, w: Array, v: Array, inverse: Array) -> Array:

@@ -18,6 +18,8 @@ class Options(NamedTuple):
     generalized: bool = False
     homogeneous: bool = False
     """Values come as (alpha, beta) rows. Only with `generalized`."""
+    independent: bool = False
+    """The caller checks that the vectors are, and derivatives are to be taken in their basis."""
 
 
 class EigStack(Stack):
