@@ -7,8 +7,8 @@ import xlinalg
 from tests.support import losses
 from tests.support.libraries import library_fixture
 from tests.support.matrices import gaussian
+from xlinalg._derivatives import divided_differences, matrix_function
 from xlinalg._derivatives import kernels as algebra
-from xlinalg._derivatives import matrix_function
 from xlinalg._derivatives.algebra import Algebra
 
 in_torch = library_fixture("torch-gpu")
@@ -63,7 +63,7 @@ def test_function_gradient_follows_the_formula(kernels, rng, dtype, order, whole
     given = [kernels.put(x) for x in (v, g, w, mapped, slopes, np.zeros_like(g), np.zeros_like(w))]
     pair = algebra.Operands([factor(given[0]), factor(given[1])], dtype, 35, order)
     addresses = *map(address, given[2:6]), 0 if whole else address(given[6])
-    algebra.function_gradient(kernels.device, pair, matrix_function.ROUNDING, *addresses)
+    algebra.function_gradient(kernels.device, pair, divided_differences.ROUNDING, *addresses)
 
     in_numpy = Algebra(np, np.matmul, None, lambda x: False, None, None, None)
     spectrum = matrix_function.Spectrum(w, v, mapped, slopes)
@@ -77,6 +77,16 @@ def test_function_gradient_follows_the_formula(kernels, rng, dtype, order, whole
         assert np.median(misses) < 100 * eps
         # Where the rule is in doubt, a fused operation may tip it the other way.
         assert misses.max() < 20 * eps ** (2 / 3)
+
+
+def test_function_gradient_judges_each_pair_by_itself(kernels):
+    w = np.float32([[-1, 1, 200]])
+    identity, ones = np.eye(3, dtype=w.dtype)[None], np.ones((1, 3, 3), w.dtype)
+    given = [kernels.put(x) for x in (identity, ones, w, w**3, 3 * w**2, 0 * ones)]
+    pair = algebra.Operands([factor(given[0]), factor(given[1])], w.dtype, 1, 3)
+    addresses = *map(address, given[2:]), 0
+    algebra.function_gradient(kernels.device, pair, divided_differences.ROUNDING, *addresses)
+    assert kernels.get(given[-1])[0, 0, 1] == 1
 
 
 @pytest.mark.parametrize("n", [3, 32])

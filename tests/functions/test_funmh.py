@@ -195,3 +195,79 @@ def test_second_derivative_where_the_mean_slope_equals_the_quotient(framework, r
     a, (u, v) = with_spectrum(rng, spectrum, float), rng.standard_normal((2, 3, 3))
     found = np.einsum("ijkl,ij,kl", framework.hessian(loss, a), u, v)
     assert found == pytest.approx(losses.finite_difference(slope, [a], [v], 1e-3), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("top", "kind", "name", "expected"),
+    [
+        (200, np.float32, "cube", 0.5),
+        (1e12, np.float32, "cube", 0.5),
+        (35, np.float64, "sinh", np.sinh(1) / 2),
+        (1e9, np.float32, "tanh", np.tanh(1) / 2),
+    ],
+)
+@slow_in_jax
+def test_an_inflection_between_a_pair_beside_a_large_value(framework, top, kind, name, expected):
+    func = getattr(framework.xp, name, lambda w: w**3)
+    a = np.diag(np.array([-1, 1, top], kind))
+    (found,) = framework.gradient(lambda a: xlinalg.funmh(a, func)[0, 1], a)
+    assert found[0, 1] == pytest.approx(expected, rel=10 * float(np.finfo(kind).eps))
+
+
+def _softmax(w):
+    xp = losses.namespace(w)
+    return w.softmax(-1) if hasattr(w, "softmax") else xp.exp(w) / xp.exp(w).sum(-1)[..., None]
+
+
+COUPLING = {
+    "softmax": _softmax,
+    "normalised": lambda w: w / w.sum(-1)[..., None],
+    "centred": lambda w: losses.namespace(w).exp(1j * (w - w.mean(-1)[..., None])),
+    "floor": lambda w: losses.namespace(w).maximum(w, 0.5 * w[..., -1:]) ** 0.5,
+}
+
+
+def test_a_thermal_density_matrix(framework):
+    """At distinct eigenvalues, and at a repeated one."""
+    a = np.stack([np.diag([0.0, 1]), np.eye(2)])
+    (found,) = framework.gradient(lambda a: xlinalg.funmh(a, _softmax)[:, 0].sum(), a)
+    expected = [[[0.196612, 0.231059], [0.231059, -0.196612]], [[0.25, 0.25], [0.25, -0.25]]]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@slow_in_jax
+@pytest.mark.parametrize("name", COUPLING)
+def test_a_function_that_couples_the_values_at_every_gap(framework, rng, name):
+    def loss(a):
+        return losses.weighted_sum(xlinalg.funmh(a, COUPLING[name]))
+
+    spectra = [[1, 1 + x, 2, 2 + x, 2 + 3 * x, 3] for x in [0, *np.geomspace(1e-16, 0.1, 16)]]
+    a = with_spectrum(rng, spectra, complex, batch=(len(spectra),))
+    assert_derivatives(framework, rng, loss, a, hermitian=True)
+
+
+@slow_in_jax
+@pytest.mark.parametrize(
+    ("spectrum", "func", "is_known"),
+    [
+        pytest.param([0, 2 * np.pi], lambda xp, w: xp.cos(w), True, id="a period"),
+        pytest.param([0, 2 * np.pi], lambda xp, w: w + xp.cos(w), True, id="with a slope"),
+        pytest.param([-1, 1], lambda xp, w: (w * w - 1) ** 2 + 1, True, id="raised wells"),
+        pytest.param([1, 2], lambda xp, w: xp.clip(w, min=0.5), True, id="straight"),
+        pytest.param([0, 1], lambda xp, w: _softmax(w), True, id="coupled"),
+        pytest.param([1, 1 + 1e-12], lambda xp, w: _softmax(w), False, id="coupled and close"),
+        pytest.param([0, 2e-9 * np.pi], lambda xp, w: xp.cos(1e9 * w), False, id="a tiny period"),
+    ],
+)
+def test_second_derivative_where_slopes_mislead(framework, rng, spectrum, func, is_known):
+    def loss(a):
+        xp = losses.namespace(a)
+        return losses.weighted_sum(xlinalg.funmh((a + a.mT) / 2, lambda w: func(xp, w)))
+
+    def slope(x):
+        return losses.finite_difference(loss, [x], [u], 1e-3)
+
+    a, (u, v) = np.diag(np.array(spectrum, float)), rng.standard_normal((2, 2, 2))
+    found = np.einsum("ijkl,ij,kl", framework.hessian(loss, a), u, v)
+    expected = losses.finite_difference(slope, [a], [v], 1e-3) if is_known else np.nan
+    assert found == pytest.approx(expected, rel=1e-5, abs=1e-8, nan_ok=True)

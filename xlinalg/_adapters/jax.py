@@ -20,7 +20,7 @@ from xlinalg._backends.gpu.cupy_device import gpu
 from xlinalg._core.arrays import Array, solving_dtype
 from xlinalg._core.call import Call, Layout
 from xlinalg._core.decomposition import Point, decomposition_of
-from xlinalg._derivatives import matrix_function
+from xlinalg._derivatives import conditioning, matrix_function
 from xlinalg._derivatives.algebra import Algebra, Step
 from xlinalg._engine import failures, plans, routing
 from xlinalg._engine.routing import Device
@@ -99,16 +99,24 @@ def locate(call: Call, *given: Any) -> tuple[Device, Layout]:
     return gpu(place.local_hardware_id) if place.platform == "gpu" else None, layout
 
 
-def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Callable[[Any], Any]) -> Array:
-    """V diag(mapped) V^H, differentiable as func(A)."""
+def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Step, inverse: Any = None) -> Array:
+    """V diag(mapped) V^-1, differentiable as func(A). Without an inverse, V is unitary."""
     if not _is_traced(w):
-        return _compose(v, mapped)
+        return _compose(v, mapped, inverse)
     _, pull_back = jax.vjp(func, w)
-    ones = jnp.ones_like(mapped)
-    slopes = pull_back(ones)[0]
-    if jnp.iscomplexobj(mapped):
-        slopes = jax.lax.complex(slopes, pull_back(-1j * ones)[0])
-    return _compiled_recompose(a.astype(v.dtype), w, v, mapped, slopes)
+    with _usual_promotion():
+        slopes = matrix_function.slopes_from(
+            jnp, lambda x: pull_back(x.conj())[0].conj(), w, mapped
+        )
+    return _compiled_recompose(a.astype(v.dtype), w, v, mapped, *slopes, inverse)
+
+
+def invert_vectors(call: Call, v: Any) -> Array:
+    """NaN where they are too dependent, unless that is to raise."""
+    inverse, dependent = _invert_vectors(v)
+    if call.errors == "raise":
+        conditioning.require_independent(np.asarray(dependent))
+    return inverse
 
 
 def _as_operands(given: Sequence[Any]) -> list[Array]:
@@ -202,16 +210,25 @@ def _solve_jvp(call: Call, primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 @jax.jit  # type: ignore[untyped-decorator]
 @_usual_promotion()
-def _compose(v: Any, mapped: Any) -> Array:
-    return matrix_function.compose(_ALGEBRA, v, mapped)
+def _compose(v: Any, mapped: Any, inverse: Any) -> Array:
+    return matrix_function.compose(_ALGEBRA, v, mapped, inverse)
 
 
-def _recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
-    return _compose(v, mapped)
+@jax.jit  # type: ignore[untyped-decorator]
+@_usual_promotion()
+def _invert_vectors(v: Any) -> tuple[Array, Array]:
+    inverse = _inverse(v)
+    dependent = conditioning.are_dependent(jnp, *jax.lax.stop_gradient((v, inverse)))
+    return jnp.where(dependent[..., None, None], jnp.nan, inverse), dependent
+
+
+def _recompose(a: Any, *fields: Any) -> Array:
+    spectrum = matrix_function.Spectrum(*fields)
+    return _compose(spectrum.v, spectrum.mapped, spectrum.inverse)
 
 
 def _recompose_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    da, _, _, dmapped, _ = map(_given, tangents)
+    da, _, _, dmapped, *_ = map(_given, tangents)
     spectrum = matrix_function.Spectrum(*primals[1:])
     return _compiled_recompose(*primals), matrix_function.jvp(_ALGEBRA, spectrum, da, dmapped)
 

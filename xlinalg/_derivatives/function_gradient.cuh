@@ -4,10 +4,10 @@
 // Out: `for_a` and `for_mapped`, the cotangents of A and of f(w).
 // Who: a block for MATRICES matrices.
 //
-// This is `vjp` of _derivatives/matrix_function.py, which explains the rule, in one pass over
-// memory. V and the cotangent G have any strides. `w`, `mapped` = f(w), `slopes` = f'(w) and the
-// results are contiguous. f is allowed `rounding` units of rounding. If `for_mapped` is null, its
-// part goes to `for_a` too. Shared memory: three buffers of small_tiles.cuh, then
+// This is `vjp` of _derivatives/matrix_function.py, in one pass over memory, with the rule of
+// divided_differences.py. V and the cotangent G have any strides. `w`, `mapped` = f(w), `slopes` =
+// f'(w) and the results are contiguous. f is allowed `rounding` units of rounding. If `for_mapped`
+// is null, its part goes to `for_a` too. Shared memory: three buffers of small_tiles.cuh, then
 // MATRICES * CAPACITY samples of four reals.
 #include "_derivatives/small_tiles.cuh"
 
@@ -15,11 +15,18 @@ struct Sample {
   Real w, value, slope, noise;
 };
 
-XL_INLINE Real divided_difference(Sample p, Sample q, Real largest_noise) {
+// The noise that an f which cancels may hide. `unit` is the largest |w|, or one if that is less.
+XL_INLINE Real hidden_noise(Sample p, Real largest_noise, Real unit) {
+  constexpr Real kPart = sizeof(Real) == 4 ? 2.4221818e-5 : 3.666852862501036e-11;  // eps^(2/3)
+  return smaller(largest_noise, kPart * abs1(p.slope) * larger(abs1(p.w), unit));
+}
+
+XL_INLINE Real divided_difference(Sample p, Sample q, Real largest_noise, Real unit) {
   const Real gap = q.w - p.w, rise = q.value - p.value;
   const Real mean_slope = Real(0.5) * p.slope + Real(0.5) * q.slope;
   const Real miss = abs1(rise - mean_slope * gap);
-  const bool cancels = miss > abs1((q.slope - p.slope) * gap) && miss <= largest_noise;
+  const Real hidden = hidden_noise(p, largest_noise, unit) + hidden_noise(q, largest_noise, unit);
+  const bool cancels = miss > abs1((q.slope - p.slope) * gap) && 2 * miss <= hidden;
   return miss <= p.noise + q.noise || cancels || gap == 0 ? mean_slope : rise / gap;
 }
 
@@ -51,14 +58,18 @@ function_gradient(const Scalar* v, long long v_matrix, long long v_row, long lon
 
   const Matrix<Scalar> basis = own_matrix(buffers), change = own_matrix(buffers + kBuffer);
   const Matrix<Scalar> halfway = own_matrix(buffers + 2 * kBuffer);
-  Real largest_noise = 0;
-  for (int i = 0; i < n; ++i) largest_noise = larger(largest_noise, samples[i].noise);
+  Real largest_noise = 0, unit = 0;
+  for (int i = 0; i < n; ++i) {
+    largest_noise = larger(largest_noise, samples[i].noise);
+    unit = larger(unit, smaller(abs1(samples[i].w), Real(1)));
+  }
   multiply_into(halfway, change, basis, n);
   __syncthreads();
   multiply(Adjoint{basis}, halfway, n, [&](int i, int j, Scalar entry) {
     const bool apart = for_mapped && i == j;
     if (apart) for_mapped[index * n + i] = real(entry);
-    change(i, j) = entry * (apart ? 0 : divided_difference(samples[i], samples[j], largest_noise));
+    change(i, j) =
+        entry * (apart ? 0 : divided_difference(samples[i], samples[j], largest_noise, unit));
   });
   __syncthreads();
   multiply_into(halfway, basis, HermitianPart{change}, n);

@@ -11,6 +11,7 @@ from xlinalg._adapters import adapter_for
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Errors
 from xlinalg._decompositions.eigh.api import eigh
+from xlinalg._functions import mapping
 
 
 def funmh(
@@ -36,7 +37,9 @@ def funmh(
     func : callable
         An elementwise function in the library of `a`, such as ``torch.log`` or a lambda. It gets
         the real eigenvalues, of shape (..., n), and returns real or complex values of that shape.
-        Arrays that it closes over get their derivatives too.
+        Arrays that it closes over get their derivatives too. It may also couple the values, as
+        softmax does. NaN that it returns is passed on: rounding can make a zero eigenvalue
+        negative, so clip before a root or a logarithm.
     lower : bool
         Whether the lower or the upper triangle is read.
     errors, route, device, progress : optional
@@ -55,6 +58,7 @@ def funmh(
     See Also
     --------
     eigh : The eigenvalues and eigenvectors themselves.
+    funm : Functions of general matrices.
 
     Examples
     --------
@@ -62,35 +66,16 @@ def funmh(
     >>> xlinalg.funmh([[5.0, 4.0], [4.0, 5.0]], np.sqrt)
     array([[2., 1.],
            [1., 2.]])
+    >>> singular = np.ones((4, 4))
+    >>> xlinalg.funmh(singular, lambda w: np.sqrt(w.clip(0)))[0].round(6)
+    array([0.5, 0.5, 0.5, 0.5])
     """
-    if not callable(func):
-        raise TypeError(f"func must be an elementwise function, got {type(func).__name__}")
+    mapping.require_callable(func)
     w, v = eigh(a, lower=lower, errors=errors, route=route, device=device, progress=progress)
     adapter: Any = adapter_for(w)
     xp = adapter.xp if hasattr(adapter, "recompose") else array_api_compat.array_namespace(w)
-
-    def checked(values: Array) -> Array:
-        return _like(xp, func(values), values)
-
-    mapped = checked(w)
+    func = mapping.checked(xp, func)
+    mapped = func(w)
     if hasattr(adapter, "recompose"):
-        return adapter.recompose(a, w, v, mapped, checked)
+        return adapter.recompose(a, w, v, mapped, func)
     return (v * mapped[..., None, :]) @ xp.matrix_transpose(xp.conj(v))
-
-
-def _like(xp: Any, mapped: Array, w: Array) -> Array:
-    """What `func` returned, in the precision of the eigenvalues."""
-    if getattr(mapped, "shape", None) != w.shape:
-        got = f"shape {tuple(mapped.shape)}" if hasattr(mapped, "shape") else type(mapped).__name__
-        raise ValueError(
-            f"func must be elementwise: for eigenvalues of shape {tuple(w.shape)} it returned {got}"
-        )
-    if adapter_for(mapped) is not adapter_for(w):
-        raise TypeError(
-            f"func must work in the library of a: for {type(w).__name__} eigenvalues it returned "
-            f"{type(mapped).__name__}"
-        )
-    dtype = w.dtype
-    if mapped.dtype in (xp.complex64, xp.complex128):
-        dtype = xp.complex64 if dtype == xp.float32 else xp.complex128
-    return mapped if mapped.dtype == dtype else xp.astype(mapped, dtype)

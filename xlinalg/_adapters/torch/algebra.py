@@ -16,6 +16,7 @@ from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
 from xlinalg._derivatives import kernels, matrix_function
 from xlinalg._derivatives.algebra import Algebra
+from xlinalg._derivatives.divided_differences import ROUNDING
 
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 # A shorter stack would not repay the compilation of a kernel.
@@ -39,10 +40,10 @@ def _matmul(x: Any, y: Any) -> Array:
     return x @ y
 
 
-def function_value(v: Any, mapped: Any) -> Array:
+def function_value(v: Any, mapped: Any, inverse: Any = None) -> Array:
     """As `matrix_function.compose`."""
     if mapped.is_complex() or not _suits_kernels(v, mapped):
-        return matrix_function.compose(ALGEBRA, v, mapped)
+        return matrix_function.compose(ALGEBRA, v, mapped, inverse)
     mapped, result = mapped.contiguous(), v.new_empty(v.shape)
     _launch(kernels.function_value, (v,), mapped.data_ptr(), result.data_ptr())
     return result
@@ -52,13 +53,13 @@ def function_vjp(
     spectrum: matrix_function.Spectrum, cotangent: Any, *, whole: bool = False
 ) -> tuple[Array, Array | None]:
     """As `matrix_function.vjp`, whose many operations outlast a solve of small matrices."""
-    w, v, mapped, slopes = spectrum
+    w, v, mapped, slopes = spectrum[:4]
     if mapped.is_complex() or not _suits_kernels(v, cotangent, w, mapped, slopes):
         return matrix_function.vjp(ALGEBRA, spectrum, cotangent, whole=whole)
-    samples = [x.contiguous() for x in (w, mapped, slopes)]
+    samples = [x.contiguous() for x in (w, mapped, matrix_function.own_slopes(ALGEBRA, spectrum))]
     results = v.new_empty(v.shape), None if whole else w.new_empty(w.shape)
     addresses = [0 if x is None else x.data_ptr() for x in (*samples, *results)]
-    _launch(kernels.function_gradient, (v, cotangent), matrix_function.ROUNDING, *addresses)
+    _launch(kernels.function_gradient, (v, cotangent), ROUNDING, *addresses)
     return results
 
 

@@ -12,6 +12,7 @@ import torch
 from xlinalg._adapters.torch import autograd, function
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call
+from xlinalg._derivatives.matrix_function import Spectrum
 
 
 def solve(
@@ -21,8 +22,8 @@ def solve(
     return autograd.solve(call, *operands)
 
 
-def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
-    return function.recompose_with_slopes(a, w, v, mapped, slopes)
+def recompose(a: Any, *fields: Any) -> Array:
+    return function.recompose_with_slopes(a, Spectrum(*fields))
 
 
 def _constant(field: Any) -> Any:

@@ -18,8 +18,8 @@ _LIBRARY = torch.library.Library("xlinalg", "DEF")
 # Exported programs store these arguments by name, so a new one comes last and has a default.
 _SIGNATURE = "(Tensor a, Tensor? b, str problem, Tensor? c=None) -> Tensor[]"
 # The tag keeps Inductor from capturing a call that waits for the GPU.
-_WAITS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
-_LIBRARY.define(f"solve{_SIGNATURE}", tags=(torch.Tag.pt2_compliant_tag, *_WAITS))
+WAITS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
+_LIBRARY.define(f"solve{_SIGNATURE}", tags=(torch.Tag.pt2_compliant_tag, *WAITS))
 _LIBRARY.define(f"solve.queued{_SIGNATURE}", tags=(torch.Tag.pt2_compliant_tag,))
 _OVERLOADS = ("solve", "solve.queued")
 
