@@ -16,6 +16,7 @@ def test_public_names():
         "eigvals",
         "eigvalsh",
         "explain",
+        "funm",
         "funmh",
         "hessenberg",
         "schur",

@@ -8,6 +8,7 @@ from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.schur.api import schur
+from xlinalg._functions.funm import funm
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
 
@@ -22,6 +23,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "explain",
+    "funm",
     "funmh",
     "hessenberg",
     "schur",

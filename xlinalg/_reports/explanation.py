@@ -13,10 +13,12 @@ from xlinalg._backends.gpu.device import blocks_for
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call, Layout, Task
 from xlinalg._core.decomposition import Method, Parser
+from xlinalg._decompositions.eig.api import eig
 from xlinalg._decompositions.eigh.api import eigh
 from xlinalg._engine import plans, routing
 from xlinalg._engine.operands import is_ready
 from xlinalg._engine.routing import Device
+from xlinalg._functions.funm import funm
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports.tables import Report, Table, format_bytes
 
@@ -34,7 +36,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
 
     Parameters
     ----------
-    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funmh}
+    function : {eig, eigvals, eigh, eigvalsh, schur, hessenberg, funm, funmh}
         The function that would be called.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
@@ -93,16 +95,16 @@ def parse_call(
     function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> tuple[Call, tuple[Array, ...]]:
     """The call and the operands that ``function(*args, **kwargs)`` would hand to its adapter."""
-    if function is funmh:
-        given = inspect.signature(funmh).bind(*args, **kwargs).arguments
+    if function is funm or function is funmh:
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
         del given["func"]
-        return parse_call(eigh, **given)
+        return parse_call(eig if function is funm else eigh, **given)
     parsers: dict[Callable[..., Any], Parser] = {
         f: parser for row in DECOMPOSITIONS.values() for f, parser in row.functions.items()
     }
     if function not in parsers:
         names = ", ".join(sorted(f.__name__ for f in parsers))
-        raise TypeError(f"expected xlinalg's {names} or funmh, got {function!r}")
+        raise TypeError(f"expected xlinalg's {names}, funm or funmh, got {function!r}")
     arguments = inspect.signature(function).bind(*args, **kwargs)
     arguments.apply_defaults()
     return parsers[function](arguments.arguments)
