@@ -11,16 +11,22 @@ def test_public_names():
         "EighResult",
         "FallbackWarning",
         "LinAlgError",
+        "SVDResult",
         "eig",
         "eigh",
         "eigvals",
         "eigvalsh",
         "explain",
+        "foreach",
         "funm",
         "funmh",
         "hessenberg",
+        "pinv",
+        "polar",
         "schur",
         "show_config",
+        "svd",
+        "svdvals",
     ]
 
 

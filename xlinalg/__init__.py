@@ -8,6 +8,10 @@ from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.schur.api import schur
+from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
+from xlinalg._decompositions.svd.pinv import pinv
+from xlinalg._decompositions.svd.polar import polar
+from xlinalg._functions.foreach.api import foreach
 from xlinalg._functions.funm import funm
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
@@ -18,16 +22,22 @@ __all__ = [
     "EighResult",
     "FallbackWarning",
     "LinAlgError",
+    "SVDResult",
     "eig",
     "eigh",
     "eigvals",
     "eigvalsh",
     "explain",
+    "foreach",
     "funm",
     "funmh",
     "hessenberg",
+    "pinv",
+    "polar",
     "schur",
     "show_config",
+    "svd",
+    "svdvals",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """A strict drop-in for `scipy.linalg`.
 
-`eig`, `eigvals`, `eigh`, `eigvalsh`, `schur` and `hessenberg` run xlinalg's solvers, on any array
-that xlinalg accepts, with the installed SciPy's signatures, return types and exceptions. Every
-other name, and every submodule, is SciPy's own.
+`eig`, `eigvals`, `eigh`, `eigvalsh`, `schur`, `hessenberg`, `svd`, `svdvals`, `polar` and `pinv`
+run xlinalg's solvers, on any array that xlinalg accepts, with the installed SciPy's signatures,
+return types and exceptions. Every other name, and every submodule, is SciPy's own.
 
-Those six take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
+Those functions take one keyword beyond SciPy's: `device`, which solves a NumPy array on a GPU.
 """
 
 from __future__ import annotations
@@ -21,11 +21,13 @@ from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call as _Call
 from xlinalg._decompositions.eig import api as _eig
 from xlinalg._decompositions.eigh import api as _eigh
+from xlinalg._decompositions.eigh.options import subset_error as _subset_error
 from xlinalg._decompositions.hessenberg import api as _hessenberg
 from xlinalg._decompositions.schur import api as _schur
 from xlinalg._decompositions.schur.options import Options as _SchurOptions
 from xlinalg.scipy import _conventions
 from xlinalg.scipy._conventions import SINCE_1_18
+from xlinalg.scipy._singular import pinv, polar, svd, svdvals  # noqa: F401
 
 __all__ = list(_scipys.__all__)
 
@@ -147,7 +149,9 @@ def eigh(
     if a.shape[-1] == 0:
         subset_by_index = subset_by_value = None
     if subset_by_index is not None:
-        subset_by_index = [int(index) for index in subset_by_index]
+        subset_by_index = tuple(int(index) for index in subset_by_index)
+        if min(subset_by_index, default=0) < 0:
+            raise _subset_error(subset_by_index, a.shape[-1])
     with _conventions.failures_in_scipys_terms():
         results = _eigh.eigh(
             a, b, lower=bool(lower), eigvals_only=eigvals_only, type=1 if b is None else type,

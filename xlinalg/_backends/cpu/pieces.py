@@ -32,12 +32,12 @@ class Cost(NamedTuple):
     """Whether the results hold a matrix."""
 
     def microseconds(self, task: Task) -> float:
-        each = task.n**2 * (0.12 + task.n / 4000) * self.factor
+        each = task.m * task.n * (0.12 + min(task.m, task.n) / 4000) * self.factor
         return task.batch * each * (2 if task.dtype.kind == "c" else 1)
 
     def shortest_without_gil(self, task: Task) -> int:
         """NumPy's gufuncs keep the GIL unless the results' dimensions multiply to more than 500."""
-        return 500 // (max(task.n, 1) ** (3 if self.has_matrices else 1)) + 1
+        return 500 // (max(min(task.m, task.n), 1) ** (3 if self.has_matrices else 1)) + 1
 
     def suits_gufunc(self, task: Task) -> bool:
         """Whether NumPy would not keep other threads waiting for long."""
@@ -78,14 +78,14 @@ def solve_finite(
         for operand in stack.operands:
             finite &= np.isfinite(operand).all(axis=(1, 2))
         stack.status[~finite] = Status.NOT_FINITE
-        _solve_chosen(solver, task, stack, finite)
+        solve_chosen(solver, task, stack, finite)
 
 
 def solve_again(solver: PieceSolver, task: Task, stack: Stack, solved: Array) -> None:
     """Hand the matrices that are not `solved` to a more careful solver, in double precision."""
     if not solved.all():
         double = np.promote_types(task.dtype, np.float64)
-        _solve_chosen(solver, task._replace(dtype=double), stack, ~solved)
+        solve_chosen(solver, task._replace(dtype=double), stack, ~solved)
 
 
 def scale_to_one(matrices: Array) -> Array:
@@ -98,7 +98,7 @@ def scale_to_one(matrices: Array) -> Array:
     return exponents
 
 
-def _solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) -> None:
+def solve_chosen(solver: PieceSolver, task: Task, stack: Stack, chosen: Array) -> None:
     if not chosen.any():
         return
     chosen = np.broadcast_to(chosen, task.batch)
