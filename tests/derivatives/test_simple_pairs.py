@@ -75,6 +75,32 @@ def test_what_cannot_be_found_is_nan_only_if_the_loss_depends_on_it(framework):
 
 
 @slow_in_jax
+@pytest.mark.parametrize("is_lower", [False, True], ids=["upper", "lower"])
+@pytest.mark.parametrize("count", [1, 2], ids=["matrix", "pencil"])
+def test_triangular_values_whose_vectors_have_no_accurate_inverse(framework, rng, count, is_lower):
+    operands = np.triu(gaussian(rng, (count, 200, 20, 20), np.float32))
+    operands = operands.mT.copy() if is_lower else operands
+    a, b = operands[0], operands[1] if count == 2 else np.tile(np.eye(20), (200, 1, 1))
+
+    def loss(*operands):
+        return framework.xp.max(xlinalg.eigvals(*operands, device="cpu").real, axis=-1).sum()
+
+    def exact(a, b):
+        w, left, right = scipy.linalg.eig(a.astype(float), b.astype(float), left=True)
+        y, x = (v[:, w.real.argmax()].real for v in (left, right))
+        return np.outer(y, x) / (y @ b @ x)
+
+    expected = np.stack(list(map(exact, a, b)))
+    errors = relative_error(framework.gradient(loss, *operands)[0], expected)
+    if count == 2 and is_lower:
+        # Pivoting spoils the inverse of the shifted pencil, and then the answer must be NaN.
+        assert np.isfinite(errors).any()
+        assert not (errors > 0.02).any()
+    else:
+        assert errors.max() < 1e-3
+
+
+@slow_in_jax
 def test_the_second_derivative_there_is_nan(framework):
     assert np.isnan(framework.hessian(_largest_value, _bidiagonal(8))).any()
 

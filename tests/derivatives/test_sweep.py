@@ -1,8 +1,10 @@
-"""Gradients on hard spectra, against 50 digits and beside torch's own rule.
+"""Gradients on hard spectra, against 80 digits and beside torch's own rule.
 
 Wherever torch's is within 1e-3, ours is at most ten times as far off, or within 100 n eps. Two
-solvers round differently, so each is judged by its worst result over some orderings of one matrix.
+solvers round differently, so each is judged by its worst result over all orderings of one matrix.
 """
+
+import itertools
 
 import mpmath
 import numpy as np
@@ -47,12 +49,11 @@ def _by_hand(linalg, hermitian, func):
 
 
 def _worst_errors(library, function, stack, weights, expected):
-    errors = []
-    for order in ([0, 1, 2, 3], [0, 2, 3, 1], [1, 0, 3, 2], [3, 2, 1, 0]):
-        a, g, right = (x[..., order, :][..., order] for x in (stack, weights, expected))
-        found, _ = library.gradient(lambda a, g: (function(a) * g.conj()).real.sum(), a, g)
-        errors.append(relative_error(found, right))
-    return np.max(errors, axis=0)
+    orders = np.array(list(itertools.permutations(range(N))))
+    a, g, right = (x[..., orders[..., None], orders[:, None]] for x in (stack, weights, expected))
+    # torch refuses a loss whose rounding seems to depend on the phases, by an absolute measure.
+    found, _ = library.gradient(lambda a, g: (function(a) * g.conj()).real.sum(), a, g / 2**30)
+    return relative_error(found * 2**30, right).max(axis=-1)
 
 
 @pytest.mark.parametrize("hermitian", [True, False], ids=["eigh", "eig"])

@@ -1,4 +1,4 @@
-"""Gradients in 50 digits, for a stack exactly as it is stored."""
+"""Gradients in 80 digits, for a stack exactly as it is stored."""
 
 import functools
 
@@ -7,7 +7,7 @@ import numpy as np
 
 from tests.support.matrices import hermitian_part
 
-_DIGITS = 50
+_DIGITS = 80
 
 
 def of_function(stack, weights, func, *, hermitian):

@@ -81,42 +81,60 @@ def find(algebra: Algebra, call: Call, a: Array, w: Array, v: Array, differences
 
 
 def _mended(algebra: Algebra, call: Call, own: Frame, repeated: Array, *point: Array) -> Frame:
-    xp, (a, w, v, _) = algebra.xp, point
+    xp, (a, w, v, inverse) = algebra.xp, point
     copies, is_solved = repeated & ~algebra.on_diagonal(w), ~xp.isnan(w)
     is_copy = xp.any(copies, axis=-2)
     # A Jordan block that rounding has split, by about eps^(1/2), is a neighbour already.
     close = xp.abs(gaps.differences(w)) <= algebra.eps(w) ** 0.75 * rows(algebra.peak(w))
     doubtful = xp.any(copies & close, axis=(-2, -1), keepdims=True)
 
-    def with_stand_in() -> tuple[Array, Basis]:
-        taken, stand_in = _stand_in(algebra, call, doubtful, *point)
-        return taken[..., 0], _choose(algebra, taken, stand_in, own.basis)
+    def with_stand_in() -> tuple[Array, Basis, Array]:
+        taken, stand_in, is_mixed = _stand_in(algebra, call, doubtful, *point)
+        return taken[..., 0], _choose(algebra, taken, stand_in, own.basis), taken[..., 0] & is_mixed
 
-    untouched = xp.zeros_like(doubtful[..., 0]), own.basis
-    taken, basis = algebra.if_any(call, doubtful, with_stand_in, untouched)
+    untouched = xp.zeros_like(doubtful[..., 0]), own.basis, own.lost
+    taken, basis, is_mixed = algebra.if_any(call, doubtful, with_stand_in, untouched)
     errors = _trial(algebra, *point, algebra.detach(own.basis.inverse_gaps))
-    is_poor = errors > _HARMLESS_ERROR * w.shape[-1] * algebra.eps(w)
+    # A triangular matrix's pairs are far better determined than a backward error can show.
+    slips = row_errors(algebra, inverse, v, inverse, algebra.with_diagonal(xp.ones_like(w), 0.0))
+    doubt = _forward_error(algebra, call, inverse, slips)
+    is_poor = (errors > _HARMLESS_ERROR * w.shape[-1] * algebra.eps(w)) | (doubt > 0)
     harmed = is_solved & ~is_copy & (taken | is_poor)
     is_void = is_solved[..., :1] & ~xp.all(xp.isfinite(basis.inverse), axis=(-2, -1))[..., None]
 
     def with_simple_pairs() -> Frame:
-        tolerance = xp.where(taken | (errors > _AGREEMENT), _AGREEMENT, errors)
+        tolerance = xp.where(taken, _AGREEMENT, xp.clip(xp.maximum(errors, doubt), max=_AGREEMENT))
         pairs = simple.find(algebra, call, xp.where(harmed, tolerance, 0), a, w, v)
         rest = ~pairs.chosen
         # Copies of one eigenvalue that no basis spans have no derivative but that of their mean.
         is_one = xp.all(repeated | ~(rows(rest) & columns(rest)), axis=(-2, -1))[..., None]
-        is_noise = harmed & ~taken & (errors > _HOPELESS_MISFIT)
+        is_noise = harmed & ~taken & (xp.maximum(errors, slips) > _HOPELESS_MISFIT)
         return Frame(
             _choose(algebra, rows(is_void), _remainder(algebra, v, pairs), basis),
             pairs,
-            rest & xp.where(is_void, ~(is_one & is_copy), is_noise),
+            rest & xp.where(is_void, ~(is_one & is_copy), is_noise | is_mixed),
             own.rough | xp.any(pairs.chosen | is_void, axis=-1),
         )
 
     frame: Frame = algebra.if_any(
-        call, harmed | is_void, with_simple_pairs, own._replace(basis=basis)
+        call, harmed | is_void, with_simple_pairs, own._replace(basis=basis, lost=is_mixed)
     )
     return frame
+
+
+def row_errors(algebra: Algebra, x: Array, matrix: Array, inverse: Array, product: Array) -> Array:
+    """The relative error in each row of a solution of X matrix = product, by refining it once."""
+    correction = algebra.matmul(algebra.matmul(x, matrix) - product, inverse)
+    return _nan_to_infinity(algebra, algebra.peak(correction) / algebra.peak(x))[..., 0]
+
+
+def _forward_error(algebra: Algebra, call: Call, inverse: Array, slips: Array) -> Array:
+    """What the basis may cost any pair, or zero if that is under half of the digits."""
+    xp, eps, error = algebra.xp, algebra.eps(slips), algebra.peak(slips)
+    if call.options.generalized:
+        # A matrix may owe long left vectors to a harmless scaling, which its solver balances.
+        error = xp.maximum(error, eps * algebra.peak(algebra.peak(inverse)[..., 0]))
+    return xp.where(error > eps**0.5, error, 0)
 
 
 def _choose(algebra: Algebra, flags: Array, first: Basis, second: Basis) -> Basis:
@@ -145,8 +163,13 @@ def _trial(algebra: Algebra, a: Array, *point: Array) -> Array:
     return _nan_to_infinity(algebra, xp.max(xp.abs(residual), axis=-2) / sizes)
 
 
-def _stand_in(algebra: Algebra, call: Call, doubtful: Array, *point: Array) -> tuple[Array, Basis]:
-    """Which matrices need another basis, and that basis. It is NaN where none is good enough."""
+def _stand_in(
+    algebra: Algebra, call: Call, doubtful: Array, *point: Array
+) -> tuple[Array, Basis, Array]:
+    """Which matrices need another basis, that basis, and the eigenvalues that it mixes up.
+
+    It is NaN where none is good enough.
+    """
     xp, (a, w, v, inverse) = algebra.xp, point
     peak = xp.max(xp.abs(a), axis=(-2, -1), keepdims=True)
     scale = 1 / xp.where(peak > 0, peak, 1)
@@ -163,14 +186,17 @@ def _stand_in(algebra: Algebra, call: Call, doubtful: Array, *point: Array) -> t
 
     differences = columns(w) - rows(values)
     after = gaps.repeated_pairs(algebra, values, _sensitivity(algebra, a, vectors, inverse))
-    same = _same_eigenvalue(algebra, xp.abs(differences), gaps.repeated_pairs(algebra, w), after)
+    before = gaps.repeated_pairs(algebra, w)
+    same = _same_eigenvalue(algebra, xp.abs(differences), before, after)
+    is_mixed = xp.sum(same, axis=-2) != xp.sum(xp.astype(before, same.dtype), axis=-2)
     hopeless = xp.minimum(misfit, new_misfit) > _HOPELESS_MISFIT
-    return needy & (hopeless | (_GAIN * new_misfit < misfit)), Basis(
+    basis = Basis(
         vectors,
         xp.where(hopeless, math.nan, inverse),
         same / xp.sum(same, axis=-2, keepdims=True),
         gaps.inverse_gaps(algebra, differences, same > 0) * scale,
     )
+    return needy & (hopeless | (_GAIN * new_misfit < misfit)), basis, is_mixed
 
 
 def _unresolved_pairs(algebra: Algebra, a: Array, w: Array, v: Array, inverse: Array) -> Array:

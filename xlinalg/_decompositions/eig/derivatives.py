@@ -96,11 +96,12 @@ def _side(algebra: Algebra, call: Call, operands: Sequence[Array], w: Array, v: 
     if not call.options.generalized:
         frame = bases.find(algebra, call, operands[0], w, v, gaps.differences(w))
         return _Side(call, w, v, frame, ())
-    matrix, values, differences, terms = pencils.shifted(algebra, operands[0], operands[1], w)
-    frame = bases.find(algebra, call, matrix, values, v, differences)
+    problem = pencils.shifted(algebra, operands[0], operands[1], w)
+    frame = bases.find(algebra, call, problem.matrix, problem.values, v, problem.differences)
+    lost = frame.lost | pencils.spoilt_pairs(algebra, problem, frame)
     # A second derivative would miss the way in which an infinite eigenvalue becomes finite.
     rough = frame.rough | algebra.xp.any(algebra.xp.isinf(w), axis=-1)
-    return _Side(call, values, v, frame._replace(rough=rough), terms)
+    return _Side(call, problem.values, v, frame._replace(lost=lost, rough=rough), problem.terms)
 
 
 def _side_jvp(algebra: Algebra, side: _Side, tangents: Sequence[Array]) -> tuple[Array, Array]:

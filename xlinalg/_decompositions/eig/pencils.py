@@ -14,8 +14,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._core.arrays import Array
+from xlinalg._decompositions.eig import bases
 from xlinalg._derivatives import gaps
 from xlinalg._derivatives.algebra import Algebra, columns, rows
+
+# In a left vector, as refinement estimates it. The derivative's own can be 30 times that.
+_HOPELESS_ERROR = 3e-4
 
 
 class Term(NamedTuple):
@@ -33,6 +37,8 @@ class Shifted(NamedTuple):
     differences: Array
     """Those of the values, without the digits that the shift cancels."""
     terms: tuple[Term, Term]
+    pivot: Array
+    """M."""
 
 
 def shifted(algebra: Algebra, a: Array, b: Array, w: Array) -> Shifted:
@@ -40,7 +46,8 @@ def shifted(algebra: Algebra, a: Array, b: Array, w: Array) -> Shifted:
     is_infinite = xp.isinf(w)
     w = xp.where(is_infinite, 0, w)
     size, phase = _shift(algebra, is_infinite, *map(algebra.detach, (a, b, w)))
-    solver = algebra.inverse(a - rows(size * phase) * b)
+    pivot = a - rows(size * phase) * b
+    solver = algebra.inverse(pivot)
     u = w * (1 / size)
     t = gaps.inverse_gaps(algebra, u - phase, is_infinite)
     differences = xp.where(
@@ -50,7 +57,19 @@ def shifted(algebra: Algebra, a: Array, b: Array, w: Array) -> Shifted:
     )
     reach = w - size * phase
     of_b = Term(solver * rows(size), -reach * u, xp.where(is_infinite, 1, t * u))
-    return Shifted(algebra.matmul(of_b.solver, b), t, differences, (Term(solver, reach, -t), of_b))
+    terms = Term(solver, reach, -t), of_b
+    return Shifted(algebra.matmul(of_b.solver, b), t, differences, terms, pivot)
+
+
+def spoilt_pairs(algebra: Algebra, problem: Shifted, frame: bases.Frame) -> Array:
+    """The eigenpairs that are lost to the errors in M^-1, as when it is all but singular."""
+    xp, basis, pairs = algebra.xp, frame.basis, frame.pairs
+    left = algebra.matmul(basis.shares.mT, basis.inverse)
+    if pairs is not None:
+        left = xp.where(rows(pairs.chosen), algebra.adjoint(pairs.left), left)
+    left, pivot, solver = map(algebra.detach, (left, problem.pivot, problem.terms[0].solver))
+    errors = bases.row_errors(algebra, algebra.matmul(left, solver), pivot, solver, left)
+    return errors > _HOPELESS_ERROR
 
 
 def _shift(algebra: Algebra, is_infinite: Array, *point: Array) -> tuple[Array, Array]:
