@@ -155,6 +155,19 @@ def test_near_a_jordan_block_the_gradient_is_right_or_nan(framework, rng, kind, 
 
 
 @slow_in_jax
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "cos"])
+def test_gradient_near_a_zero_matrix(framework, rng, kind, name):
+    eps = np.finfo(kind).eps
+    a = gaussian(rng, (8, 3, 3), kind) * np.geomspace(eps, 0.01, 8, dtype=kind)[:, None, None]
+    weights = gaussian(rng, (3, 3), kind)
+    found = _gradient(framework, a, weights, getattr(framework.xp, name))
+    expected = references.of_function(a, weights, getattr(mpmath, name), hermitian=False)
+    # The slope of cos vanishes there, which makes more of the same absolute error.
+    assert relative_error(found, expected).max() < 2 * eps**0.5
+
+
+@slow_in_jax
 @pytest.mark.parametrize("func", [abs, lambda w: w.conj(), lambda w: w / w.sum()])
 def test_a_function_without_a_complex_slope_gets_nan(framework, rng, func):
     a, weights = gaussian(rng, (2, 3, 3), complex)

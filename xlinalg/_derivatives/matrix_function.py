@@ -138,14 +138,10 @@ def _is_swamped(
 
     Both are estimated for a change of rank one, which takes no product of matrices.
     """
-    xp, (w, v, _, slopes, _, inverse) = algebra.xp, spectrum
+    xp, (w, v, _, _, _, inverse) = algebra.xp, spectrum
     distance = xp.abs(gaps.differences(w))
     errors = found.noise * gaps.inverse_gaps(algebra, distance, distance == 0)
-    scales = rows(divided_differences.scales(algebra, w))
-    relative = distance / xp.where(scales > 0, scales, 1)
-    size = xp.maximum(rows(xp.abs(slopes)), columns(xp.abs(slopes)))
-    step = xp.abs(gaps.differences(slopes))
-    truncation = size * relative**2 + step * (step / xp.where(size > 0, size, 1))
+    truncation = _truncation(algebra, spectrum, distance)
     errors = xp.where(found.by_slope, xp.minimum(errors, truncation), errors)
     errors = errors + algebra.eps(w) * xp.abs(found.values)
 
@@ -156,6 +152,24 @@ def _is_swamped(
     change = algebra.peak(xp.sum(v * columns(mixed), axis=-1))
     error = algebra.peak(algebra.peak(errors * columns(xp.abs(right)))[..., 0] * left)
     return rows(error * algebra.peak(algebra.peak(v)[..., 0]) > _HOPELESS_ERROR * change)
+
+
+def _truncation(algebra: Algebra, spectrum: Spectrum, distance: Array) -> Array:
+    """How far each pair's mean slope may be from its quotient."""
+    xp, (w, _, mapped, slopes, _, _) = algebra.xp, spectrum
+
+    def ratio(x: Array, y: Array) -> Array:
+        return xp.where(x == 0, 0, x / y)
+
+    size, height = (xp.maximum(rows(xp.abs(x)), columns(xp.abs(x))) for x in (slopes, mapped))
+    step = xp.abs(gaps.differences(slopes))
+    # The distance, in units of the length on which f bends. That length is presumed from w and the
+    # slopes, unless f hardly changes over it, as exp and cos do near a zero matrix.
+    scales = rows(divided_differences.scales(algebra, w))
+    presumed = xp.maximum(ratio(distance, scales), ratio(step, size))
+    seen = xp.maximum(distance * ratio(size, height), xp.sqrt(distance * ratio(step, height)))
+    relative = xp.minimum(presumed, xp.maximum(xp.where(distance == 0, 0, seen), distance))
+    return (size * relative + step) * relative
 
 
 def _first_order_only(algebra: Algebra, w: Array, x: Array) -> Array:
