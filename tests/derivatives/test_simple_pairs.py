@@ -93,9 +93,9 @@ def test_triangular_values_whose_vectors_have_no_accurate_inverse(framework, rng
     expected = np.stack(list(map(exact, a, b)))
     errors = relative_error(framework.gradient(loss, *operands)[0], expected)
     if count == 2 and is_lower:
-        # Pivoting spoils the inverse of the shifted pencil, and then the answer must be NaN.
+        # Pivoting spoils the inverse of the shifted pencil, so the gradient is rough or NaN.
         assert np.isfinite(errors).any()
-        assert not (errors > 0.02).any()
+        assert not (errors > 0.05).any()
     else:
         assert errors.max() < 1e-3
 

@@ -51,9 +51,9 @@ def _by_hand(linalg, hermitian, func):
 def _worst_errors(library, function, stack, weights, expected):
     orders = np.array(list(itertools.permutations(range(N))))
     a, g, right = (x[..., orders[..., None], orders[:, None]] for x in (stack, weights, expected))
-    # torch refuses a loss whose rounding seems to depend on the phases, by an absolute measure.
-    found, _ = library.gradient(lambda a, g: (function(a) * g.conj()).real.sum(), a, g / 2**30)
-    return relative_error(found * 2**30, right).max(axis=-1)
+    # Outside torch.func, torch refuses a whole stack in which one matrix gets NaN.
+    gradient = torch.func.grad(lambda a, g: (function(a) * g.conj()).real.sum())
+    return relative_error(library.get(gradient(library.put(a), library.put(g))), right).max(axis=-1)
 
 
 @pytest.mark.parametrize("hermitian", [True, False], ids=["eigh", "eig"])

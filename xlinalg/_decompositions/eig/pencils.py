@@ -19,7 +19,7 @@ from xlinalg._derivatives import gaps
 from xlinalg._derivatives.algebra import Algebra, columns, rows
 
 # In a left vector, as refinement estimates it. The derivative's own can be 30 times that.
-_HOPELESS_ERROR = 3e-4
+_HOPELESS_ERROR = 1e-3
 
 
 class Term(NamedTuple):
