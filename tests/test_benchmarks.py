@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import checks
+from benchmarks import checks, suite_funm
 from benchmarks.__main__ import main
 from benchmarks.harness import gaussian
 
@@ -52,3 +52,12 @@ def test_nan_in_the_last_piece_of_a_stack_is_caught(monkeypatch):
     result.eigenvalues[-1, 0] = np.nan
     with pytest.raises(ArithmeticError):
         checks.check("eigh", a, result)
+
+
+def test_one_wrong_entry_of_a_matrix_function_is_caught():
+    a = gaussian(np, 10, 8, "float64", hermitian=False)
+    v, square = np.linalg.eig(a).eigenvectors, a @ a
+    assert suite_funm.check_square(a, v, square) < 20
+    square[7, 2, 3] += 1e-9
+    with pytest.raises(ArithmeticError):
+        suite_funm.check_square(a, v, square)

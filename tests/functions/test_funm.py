@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import mpmath
 import numpy as np
 import pytest
@@ -172,6 +175,18 @@ def test_gradient_near_a_zero_matrix(framework, rng, kind, name):
 def test_a_function_without_a_complex_slope_gets_nan(framework, rng, func):
     a, weights = gaussian(rng, (2, 3, 3), complex)
     assert np.isnan(_gradient(framework, a, weights, func)).all()
+
+
+def test_a_symmetric_grating_gets_its_finite_differences():
+    """The notebook's solver, up to its descent."""
+    pytest.importorskip("torch")
+    pytest.importorskip("matplotlib")
+    notebook = Path(__file__).parents[2] / "docs" / "notebooks" / "grating.ipynb"
+    cells, found = iter(json.loads(notebook.read_text(encoding="utf-8"))["cells"]), {}
+    while "through_funm" not in found:
+        if (cell := next(cells))["cell_type"] == "code":
+            exec("".join(cell["source"]), found)
+    assert found["through_funm"].item() == pytest.approx(found["expected"], rel=1e-6)
 
 
 def _loss(x):
