@@ -48,9 +48,16 @@ def _run_fake(form: Any, factors: Any, sources: Any) -> Array:
 
 
 def _run(form: Any, factors: Any, sources: Any) -> Array:
+    if not factors.is_cpu:
+        return _by_rows(form, factors, sources)
+    # Few matrices of a stack have any work. On a GPU, finding them would mean a wait.
+    solution, needy = sources.new_zeros(sources.shape), (factors != 0).flatten(-2).any(-1)
+    solution[needy] = _by_rows(form[needy], factors[needy], sources[needy])
+    return solution
+
+
+def _by_rows(form: Any, factors: Any, sources: Any) -> Array:
     solution = sources.new_zeros(sources.shape)
-    if factors.is_cpu and not factors.any():
-        return solution
     for j in reversed(range(form.shape[-1])):
         # Not a matrix product, which TF32 would round.
         known = (form[..., j, j + 1 :, None] * solution[..., j + 1 :, :]).sum(-2)
