@@ -20,8 +20,9 @@ BOUND = 20
 
 def run(selection: Selection) -> Iterator[Row]:
     places = [("funm, host", np, ON_HOST, None, lambda: None)]
-    for gpu in find_gpus()[0][:1]:
-        places.append(("funm", gpu.xp, ON_GPU, TARGET, gpu.xp.cuda.Device().synchronize))
+    if gpus := find_gpus()[0]:
+        cupy = gpus[0].xp
+        places.append(("funm", cupy, ON_GPU, TARGET, cupy.cuda.Device().synchronize))
     for call, xp, shapes, target, wait in places:
         for batch, n in shapes:
             for dtype in DTYPES:
