@@ -32,6 +32,8 @@ _SIMPLE_REACH = 0.05
 _HARMLESS_ERROR = 8
 # Relative to its gap, how far the Schur form may put an eigenvalue from where the solver did.
 _AGREEMENT = 0.01
+# A pencil's matrix is itself computed, and a disagreement may be the only sign of its errors.
+_PENCIL_AGREEMENT = 3e-4
 
 
 class Basis(NamedTuple):
@@ -103,7 +105,8 @@ def _mended(algebra: Algebra, call: Call, own: Frame, repeated: Array, *point: A
     is_void = is_solved[..., :1] & ~xp.all(xp.isfinite(basis.inverse), axis=(-2, -1))[..., None]
 
     def with_simple_pairs() -> Frame:
-        tolerance = xp.where(taken, _AGREEMENT, xp.clip(xp.maximum(errors, doubt), max=_AGREEMENT))
+        limit = _PENCIL_AGREEMENT if call.options.generalized else _AGREEMENT
+        tolerance = xp.where(taken, _AGREEMENT, xp.clip(xp.maximum(errors, doubt), max=limit))
         pairs = simple.find(algebra, call, xp.where(harmed, tolerance, 0), a, w, v)
         rest = ~pairs.chosen
         # Copies of one eigenvalue that no basis spans have no derivative but that of their mean.
