@@ -111,7 +111,8 @@ def _mended(algebra: Algebra, call: Call, own: Frame, repeated: Array, *point: A
         rest = ~pairs.chosen
         # Copies of one eigenvalue that no basis spans have no derivative but that of their mean.
         is_one = xp.all(repeated | ~(rows(rest) & columns(rest)), axis=(-2, -1))[..., None]
-        is_noise = harmed & ~taken & (xp.maximum(errors, slips) > _HOPELESS_MISFIT)
+        forward = doubt if call.options.generalized else slips
+        is_noise = harmed & ~taken & (xp.maximum(errors, forward) > _HOPELESS_MISFIT)
         return Frame(
             _choose(algebra, rows(is_void), _remainder(algebra, v, pairs), basis),
             pairs,
