@@ -61,6 +61,11 @@ def _substitute(form: Any, factors: Any, sources: Any) -> Array:
     return jax.lax.fori_loop(0, n, solve_row, jnp.zeros_like(sources))
 
 
+# One answer for all that vmap maps over. With one each, a cond would run both its branches, and
+# could not be transposed.
+_any: Any = jax.custom_batching.custom_vmap(lambda flags: flags.any())
+_any.def_vmap(lambda size, is_mapped, flags: (_any(flags), False))
+
 xp = jnp
 _ALGEBRA = Algebra(
     xp=jnp,
@@ -70,7 +75,7 @@ _ALGEBRA = Algebra(
     detach=jax.lax.stop_gradient,
     solve=lambda call, a: _compiled_solve(call, a),
     if_any=lambda _, flags, compute, otherwise: jax.lax.cond(
-        flags.any(), compute, lambda: otherwise
+        _any(jax.lax.stop_gradient(flags)), compute, lambda: otherwise
     ),
     linear=_linear,
     substitute=_substitute,
