@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import checks, suite_functions
+from benchmarks import checks, suite_functions, suite_funm
 from benchmarks.__main__ import main
 from benchmarks.harness import Selection, gaussian
 
@@ -63,3 +63,12 @@ def test_a_matrix_function_is_timed_only_if_it_is_right(name, monkeypatch):
     monkeypatch.setattr(suite_functions, "measure", lambda call, **_: (1, call() * (1 + 1e-11)))
     with pytest.raises(ArithmeticError):
         next(suite_functions.run(selection))
+
+
+def test_one_wrong_entry_of_a_matrix_function_is_caught():
+    a = gaussian(np, 10, 8, "float64", hermitian=False)
+    v, square = np.linalg.eig(a).eigenvectors, a @ a
+    assert suite_funm.check_square(a, v, square) < 20
+    square[7, 2, 3] += 1e-9
+    with pytest.raises(ArithmeticError):
+        suite_funm.check_square(a, v, square)

@@ -19,6 +19,7 @@ def test_public_names():
         "explain",
         "expm",
         "foreach",
+        "funm",
         "funmh",
         "hessenberg",
         "logm",

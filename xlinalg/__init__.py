@@ -13,6 +13,7 @@ from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
 from xlinalg._decompositions.svd.pinv import pinv
 from xlinalg._decompositions.svd.polar import polar
 from xlinalg._functions.foreach.api import foreach
+from xlinalg._functions.funm import funm
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports import explain, show_config
 
@@ -30,6 +31,7 @@ __all__ = [
     "explain",
     "expm",
     "foreach",
+    "funm",
     "funmh",
     "hessenberg",
     "logm",

@@ -48,6 +48,10 @@ _REASONS = {
     Status.OVERFLOWED: "the result overflows (for a pencil, scale a or b)",
     Status.INCONSISTENT: "the results failed their check against the input",
     Status.NOT_SEPARATED: "eigenvalues are too close to be reordered",
+    Status.DEPENDENT_VECTORS: (
+        "the eigenvectors are too dependent (use sqrtm, logm or expm, which need none, or a "
+        "higher precision)"
+    ),
     Status.NOT_REAL: "a negative eigenvalue leaves no real principal value (pass a as complex)",
     Status.SINGULAR: "the matrix is singular, and the function has no principal value there",
 }

@@ -14,12 +14,14 @@ from xlinalg._backends.gpu.device import blocks_for
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call, Layout, Task
 from xlinalg._core.decomposition import Parser
+from xlinalg._decompositions.eig.api import eig
 from xlinalg._decompositions.eigh.api import eigh
 from xlinalg._engine import plans, routing
 from xlinalg._engine.operands import is_ready
 from xlinalg._engine.routing import Device
 from xlinalg._functions.foreach.api import foreach
 from xlinalg._functions.foreach.plan import Share, as_items, plan_calls
+from xlinalg._functions.funm import funm
 from xlinalg._functions.funmh import funmh
 from xlinalg._reports.tables import Report, Table, format_bytes
 
@@ -44,9 +46,8 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     Parameters
     ----------
     function : callable
-        The function that would be called: any of xlinalg's that takes one stack of matrices.
-        ``explain(foreach, function, matrices)`` lists the calls that `foreach` would make, and its
-        attributes are those of the first.
+        The function of xlinalg that would be called. ``explain(foreach, function, matrices)`` lists
+        the calls that `foreach` would make, and its attributes are those of the first.
     a : (..., n, n) array
         Only its shape, dtype, strides and device matter. For a Dask array the report is about
         its largest chunk, as this machine would solve it.
@@ -142,16 +143,16 @@ def parse_call(
     function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> tuple[Call, tuple[Array, ...]]:
     """The call and the operands that ``function(*args, **kwargs)`` would hand to its adapter."""
-    if function is funmh:
-        given = inspect.signature(funmh).bind(*args, **kwargs).arguments
+    if function is funm or function is funmh:
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
         del given["func"]
-        return parse_call(eigh, **given)
+        return parse_call(eig if function is funm else eigh, **given)
     parsers: dict[Callable[..., Any], Parser] = {
         f: parser for row in DECOMPOSITIONS.values() for f, parser in row.functions.items()
     }
     if function not in parsers:
         names = ", ".join(sorted(f.__name__ for f in parsers))
-        raise TypeError(f"expected xlinalg's {names} or funmh, got {function!r}")
+        raise TypeError(f"expected xlinalg's {names}, funm or funmh, got {function!r}")
     arguments = inspect.signature(function).bind(*args, **kwargs)
     arguments.apply_defaults()
     return parsers[function](arguments.arguments)

@@ -13,6 +13,7 @@ from xlinalg._adapters.torch import autograd, function
 from xlinalg._adapters.torch.algebra import ALGEBRA
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import DECOMPOSITIONS, Call
+from xlinalg._derivatives.matrix_function import Spectrum
 
 
 def solve(
@@ -22,8 +23,8 @@ def solve(
     return autograd.solve(call, *operands)
 
 
-def recompose(a: Any, w: Any, v: Any, mapped: Any, slopes: Any) -> Array:
-    return function.recompose_with_slopes(a, w, v, mapped, slopes)
+def recompose(a: Any, *fields: Any) -> Array:
+    return function.recompose_with_slopes(a, Spectrum(*fields))
 
 
 def matmul(x: Any, y: Any) -> Array:
