@@ -170,15 +170,31 @@ def assert_eigvals(a, w):
     assert_complete(a, w)
     for k, (matrix, values) in enumerate(zip(a, w, strict=True)):
         scale = scale_to_one(matrix).astype(np.finfo(a.dtype).dtype)
+        if _backward_error(matrix * scale, values * scale, _bound_on_least_values) <= 20:
+            continue
         if not (error := _backward_error(matrix * scale, values * scale)) <= 20:
             lapack = _backward_error(matrix * scale, scipy.linalg.eigvals(matrix * scale))
             assert error <= 10 * lapack, f"matrix {k}: no eigenvalue, {error} for {lapack}"
 
 
-def _backward_error(a, w):
+def _bound_on_least_values(shifted):
+    """From above, by a step of inverse iteration, for a tenth of the singular values' cost."""
+    n = shifted.shape[-1]
+    # Beside a norm near one, this only keeps a pivot from being zero.
+    nudged = shifted + 1e-17 * np.cos(np.arange(n * n) ** 2.0).reshape(n, n)
+    try:
+        x = np.linalg.solve(nudged, np.cos(np.arange(n) ** 2.0))
+    except np.linalg.LinAlgError:
+        return np.full(len(shifted), np.inf)
+    with np.errstate(all="ignore"):
+        x /= np.abs(x).max(axis=-1, keepdims=True)
+        return _frobenius(shifted @ x[..., None]) / _frobenius(x[..., None])
+
+
+def _backward_error(a, w, least_values=lambda shifted: np.linalg.svdvals(shifted)[:, -1]):
     """The least change that gives `a` the sum of `w`, or one of `w`, in units of n eps |A|."""
     n, unit = len(a), _unit(a)
     a, w = _in_double(a), _in_double(w)
     shifted = a - w[:: 1 + n * min(n, 32) // 256, None, None] * np.eye(n)
-    change = max(abs(w.sum() - np.trace(a)), np.linalg.svdvals(shifted)[:, -1].max())
+    change = np.maximum(abs(w.sum() - np.trace(a)), least_values(shifted).max())
     return change / (unit * max(_norm(a), 0.5))
