@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ class ModuleSpec(NamedTuple):
     dtype: DType
     lanes: int
     defines: tuple[tuple[str, int], ...]
+
+    @classmethod
+    def of(cls, file: str, dtype: DType, defines: Mapping[str, int], lanes: int) -> ModuleSpec:
+        return cls(file, dtype, lanes, tuple(sorted(defines.items())))
 
     def source(self) -> str:
         """The text to compile.
