@@ -23,14 +23,16 @@ def settle(device: Gpu, task: Task, stack: Stack) -> bool:
 
     Waits for the GPU only if the call lets failures raise.
     """
-    launch = functools.partial(program_for(device, _plan, task).run, stack.status, *stack.outputs)
+    launch = functools.partial(
+        program_for(device, plan_settling, task).run, stack.status, *stack.outputs
+    )
     if task.call.raising_statuses:
         return bool(device.read_words(launch)[0])
     launch(0)
     return False
 
 
-def _plan(schedule: Schedule[Task]) -> None:
+def plan_settling(schedule: Schedule[Task]) -> None:
     task = schedule.job
     specs = decomposition_of(task.call).outputs(task)
     status, *places, flag = given(2 + len(specs))

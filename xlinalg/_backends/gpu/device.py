@@ -53,9 +53,14 @@ class Gpu(abc.ABC):
         key = (file, entry, dtype, cooperative, *defines.items())
         kernel = self._kernels.get(key)
         if kernel is None:
-            spec = ModuleSpec(file, dtype, self.facts.lanes, tuple(sorted(defines.items())))
+            spec = ModuleSpec.of(file, dtype, defines, self.facts.lanes)
             kernel = self._kernels[key] = self._load(spec, entry, cooperative)
         return kernel
+
+    def compile(  # noqa: B027
+        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+    ) -> None:
+        """May compile these side by side, ahead of `kernel`. `advance` is told of each."""
 
     @abc.abstractmethod
     def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...
