@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from xlinalg._backends.gpu.compiling import compile_side_by_side
 from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array
@@ -107,11 +108,32 @@ class CupyGpu(Gpu):
         self._modules: dict[ModuleSpec, Any] = {}
         self._thread_state = threading.local()
 
-    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel:
+    def compile(
+        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+    ) -> None:
+        missing = [spec for spec in specs if spec not in self._modules]
+        # What a new thread does to start on the device could ruin a capture.
+        if missing and not self.is_capturing():
+            self._check_compiler()
+            compile_side_by_side(self._compile_in_thread, missing, advance)
+
+    def _check_compiler(self) -> None:
         if not self._modules and self.facts.platform == "cuda":
             check_architecture(self.facts, self.xp.cuda.nvrtc.getVersion()[0])
+
+    def _compile_in_thread(self, spec: ModuleSpec) -> None:
+        self.xp.cuda.runtime.setDevice(self.index)
+        self._compile(spec)
+
+    def _compile(self, spec: ModuleSpec) -> None:
+        module = self.xp.RawModule(code=spec.source(), options=COMPILER_OPTIONS)
+        module.compile()
+        self._modules[spec] = module
+
+    def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel:
         if spec not in self._modules:
-            self._modules[spec] = self.xp.RawModule(code=spec.source(), options=COMPILER_OPTIONS)
+            self._check_compiler()
+            self._compile(spec)
         raw_kernel = self._modules[spec].get_function(entry)
         if self.facts.platform == "cuda" and self.facts.shared_bytes > _DEFAULT_SHARED_LIMIT:
             # Raised once and for all: the limit does not affect a launch that asks for less.

@@ -16,6 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, round_up
+from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array, DType
 
 _ALIGNMENT = 128
@@ -96,6 +97,11 @@ class Schedule(Generic[_Job]):
     def workspace_bytes(self) -> int:
         return self._extent.most
 
+    @property
+    def modules(self) -> list[ModuleSpec]:
+        specs = (ModuleSpec.of(*launch.module, self.facts.lanes) for launch in self.launches)
+        return list(dict.fromkeys(specs))
+
     def reserve(self, size: int) -> Address:
         """So many bytes, until the end of the enclosing `stage`."""
         extent = self._extent
@@ -151,6 +157,7 @@ class Program:
         self._device = device
         self._workspace_bytes = schedule.workspace_bytes
         self._steps = []
+        device.compile(schedule.modules)
         for number, launch in enumerate(schedule.launches):
             file, dtype, defines = launch.module
             kernel = device.kernel(
