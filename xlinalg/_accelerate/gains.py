@@ -1,0 +1,94 @@
+"""Decides whether xlinalg would speed up another library's call. No other file does."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from xlinalg._accelerate.served import PassOn, Peer
+from xlinalg._backends.cpu import threads
+from xlinalg._backends.cpu.pieces import Cost
+from xlinalg._backends.gpu.link import Link
+from xlinalg._core.call import Task
+from xlinalg._engine import routing
+from xlinalg._engine.routing import Device
+
+
+class Gain(NamedTuple):
+    """Calls that are faster through us on the host, if the plan takes this route."""
+
+    route: str | None
+    decompositions: tuple[str, ...]
+    peers: tuple[Peer, ...] = ("numpy", "torch", "python")
+    least_batch: int = 2
+    least_microseconds: float = 0
+    """Of LAPACK on one core, by `_microseconds`."""
+    largest_order: float = math.inf
+    least_threads: int = 1
+
+
+_EIGEN, _FORMS = ("eigh", "eig"), ("schur", "hessenberg")
+
+# `python -m benchmarks.accelerate` shows where each row begins to gain on one core.
+ON_HOST = (
+    # A served call costs about 60 µs before it solves anything.
+    Gain("simd", _EIGEN, least_microseconds=100),
+    # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
+    Gain(None, (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
+    Gain(None, ("schur",), ("python",), least_batch=32, largest_order=16),
+    # LAPACK itself gains only by threads: 1.4 times and more on two, in the `cpu` suite.
+    Gain(
+        "lapack",
+        _EIGEN + _FORMS,
+        least_batch=4,
+        least_microseconds=10_000,
+        largest_order=128,
+        least_threads=2,
+    ),
+)
+
+# On an H100 these beat CuPy and torch at every shape in docs/speed.md.
+ON_GPU = _EIGEN + _FORMS
+# Streaming's cost for a short stack has not been measured, so this leaves it ample room.
+_LEAST_MICROSECONDS_TO_MOVE = 10_000
+
+
+def where_to_solve(
+    home: Device, link: Link | None, task: Task, peer: Peer, serves_all: bool
+) -> Device:
+    """For arrays on `home`, and perhaps a GPU that is offered to the host's. Raises `PassOn`."""
+    if task.is_empty:
+        raise PassOn("the input is empty")
+    if home is not None:
+        if not routing.choose(home, task).on_gpu:
+            raise PassOn("no GPU route serves it")
+        if not (serves_all or task.call.name in ON_GPU):
+            raise PassOn("no gain is known on a GPU")
+        return home
+    is_large = task.call.name in ON_GPU and _microseconds(task) >= _LEAST_MICROSECONDS_TO_MOVE
+    if link is not None and (serves_all or is_large):
+        with link.selected():
+            if routing.choose(link.device, task).on_gpu:
+                return link.device
+    if not (serves_all or any(_covers(gain, task, peer) for gain in ON_HOST)):
+        what = "one matrix" if task.batch == 1 else "a stack of this shape"
+        raise PassOn(f"{what} is no faster through xlinalg on this CPU")
+    return None
+
+
+def _covers(gain: Gain, task: Task, peer: Peer) -> bool:
+    return (
+        task.call.name in gain.decompositions
+        and peer in gain.peers
+        and task.batch >= gain.least_batch
+        and max(task.m, task.n) <= gain.largest_order
+        and _microseconds(task) >= gain.least_microseconds
+        # Last, since these load libraries.
+        and gain.route in (None, routing.choose(None, task).route)
+        and (gain.least_threads == 1 or threads.available() >= gain.least_threads)
+    )
+
+
+def _microseconds(task: Task) -> float:
+    factor = 1 if task.call.name in ("eigh", "hessenberg") else 3
+    return Cost(factor, blas_order=1, has_matrices=True).microseconds(task)

@@ -1,0 +1,67 @@
+"""`scipy.linalg`, whose conventions the drop-in has."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from typing import Any
+
+import numpy as np
+
+from xlinalg._accelerate.numpy import check
+from xlinalg._accelerate.patching import divert
+from xlinalg._accelerate.served import (
+    Function,
+    Library,
+    MakeFront,
+    PassOn,
+    Peer,
+    Served,
+    Undo,
+    bound,
+)
+from xlinalg._decompositions.eig.api import eig, eigvals
+from xlinalg._decompositions.eigh.api import eigh, eigvalsh
+from xlinalg._decompositions.hessenberg.api import hessenberg
+from xlinalg._decompositions.schur.api import schur
+
+_SERVED: tuple[Function, ...] = (eigh, eigvalsh, eig, eigvals, schur, hessenberg)
+
+
+@functools.cache
+def _drop_in(name: str) -> tuple[Function, inspect.Signature]:
+    # Not sooner: its own import may be what is importing SciPy.
+    function = getattr(importlib.import_module("xlinalg.scipy.linalg"), name)
+    return function, inspect.signature(function)
+
+
+def _solve(ours: Function, device: str | None, /, *args: Any, **kwargs: Any) -> Any:
+    function, signature = _drop_in(ours.__name__)
+    if len(args) == 1 and not kwargs:
+        return function(*args, device=device)
+    if "device" in kwargs:
+        raise PassOn("SciPy does not take these arguments")
+    given = bound(signature, *args, **kwargs).arguments
+    if (b := given.get("b")) is not None:
+        check(np.asarray(b) if isinstance(b, list | tuple) else b)
+        if device is not None and ours in (eig, eigvals):
+            raise PassOn("no GPU route serves a general pencil")
+    # SciPy may yet need the input, if a matrix fails.
+    kept = {name: x for name, x in given.items() if not name.startswith("overwrite_")}
+    return function(**kept, device=device)
+
+
+def _install(make_front: MakeFront) -> list[Undo]:
+    undos = []
+    for ours in _SERVED:
+        function = getattr(sys.modules["scipy.linalg"], ours.__name__)
+        # What SciPy takes through a stack in Python, it wraps in that loop.
+        peer: Peer = "python" if hasattr(function, "__wrapped__") else "numpy"
+        row = Served(f"scipy.linalg.{ours.__name__}", ours, functools.partial(_solve, ours), peer)
+        undos.append(divert(function, functools.partial(make_front, row)))
+    return undos
+
+
+LIBRARY = Library(_install, check, takes_lists=True)
