@@ -11,6 +11,7 @@ def test_public_names():
         "EighResult",
         "FallbackWarning",
         "LinAlgError",
+        "accelerate",
         "eig",
         "eigh",
         "eigvals",

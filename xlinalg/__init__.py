@@ -3,6 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
+from xlinalg._accelerate import accelerate
+from xlinalg._accelerate import load_ipython_extension as load_ipython_extension
+from xlinalg._accelerate import unload_ipython_extension as unload_ipython_extension
 from xlinalg._core.errors import FallbackWarning, LinAlgError
 from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
@@ -17,6 +20,7 @@ __all__ = [
     "EighResult",
     "FallbackWarning",
     "LinAlgError",
+    "accelerate",
     "eig",
     "eigh",
     "eigvals",
