@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 import xlinalg
 from xlinalg._backends.gpu.cupy_device import find_gpus
+from xlinalg._commands import precompile, run
 from xlinalg._core.arrays import Array
 
 _BATCH, _ORDER = 10_000, 8
@@ -19,7 +21,18 @@ _RESIDUAL_BOUND = 20
 
 
 def main() -> int:
-    argparse.ArgumentParser(prog="python -m xlinalg", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(prog="python -m xlinalg", description=__doc__)
+    commands = parser.add_subparsers(title="other commands")
+    for name, command in (("run", run), ("precompile", precompile)):
+        own = commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(own)
+        own.set_defaults(command=functools.partial(command.main, own))
+    given = parser.parse_args()
+    status: int = given.command(given) if "command" in given else _check_itself()
+    return status
+
+
+def _check_itself() -> int:
     xlinalg.show_config()
     general = np.random.default_rng(0).standard_normal((_BATCH, _ORDER, _ORDER))
     samples = ((xlinalg.eigh, general + general.mT), (xlinalg.eig, general))

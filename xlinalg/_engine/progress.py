@@ -1,11 +1,11 @@
-"""The bar of `progress=True`."""
+"""The bars of `progress=True` and of `precompile`."""
 
 from __future__ import annotations
 
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xlinalg._core.call import Task
 from xlinalg._core.decomposition import decomposition_of
@@ -19,6 +19,11 @@ def progress_bar(task: Task) -> Iterator[Advance]:
     if not task.call.progress:
         yield lambda count: None
         return
+    with bar_of(decomposition_of(task.call).label(task.call), task.batch, " matrices") as bar:
+        yield bar.update
+
+
+def bar_of(name: str, total: int, unit: str) -> Any:
     import tqdm
 
     with warnings.catch_warnings():
@@ -26,6 +31,4 @@ def progress_bar(task: Task) -> Iterator[Advance]:
         warnings.simplefilter("ignore", tqdm.TqdmWarning)
         import tqdm.auto
 
-    name = decomposition_of(task.call).label(task.call)
-    with tqdm.auto.tqdm(total=task.batch, desc=name, unit=" matrices") as bar:
-        yield bar.update
+    return tqdm.auto.tqdm(total=total, desc=name, unit=unit)
