@@ -11,6 +11,7 @@ def test_public_names():
         "EighResult",
         "FallbackWarning",
         "LinAlgError",
+        "SVDResult",
         "accelerate",
         "eig",
         "eigh",
@@ -19,8 +20,12 @@ def test_public_names():
         "explain",
         "funmh",
         "hessenberg",
+        "pinv",
+        "polar",
         "schur",
         "show_config",
+        "svd",
+        "svdvals",
     ]
 
 
