@@ -77,7 +77,7 @@ def show_pyriemann() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accelerate", description=__doc__)
     parser.add_argument("library", choices=["numpy", "scipy", "torch", "pyriemann"])
-    parser.add_argument("--calls", nargs="+", default=["eigh", "eigvalsh", "eig", "eigvals"])
+    parser.add_argument("--calls", nargs="+", default=["eigh", "eigvalsh", "eig", "eigvals", "svd"])
     parser.add_argument("--orders", nargs="+", type=int, default=[2, 3, 8, 16, 32])
     parser.add_argument("--stacks", nargs="+", type=int, default=[1, 4, 16, 64, 256])
     parser.add_argument("--dtype", default="float64")

@@ -24,6 +24,9 @@ def stand_in(kernels):
     def eigvals(a):
         return np.linalg.eigvals(a)
 
+    def svd(a, full_matrices=True, compute_uv=True):
+        return np.linalg.svd(a, full_matrices, compute_uv)
+
     settings = {"linalg": "ignore"}
 
     @contextlib.contextmanager
@@ -32,7 +35,7 @@ def stand_in(kernels):
         yield
         settings.update(linalg="ignore")
 
-    linalg = types.SimpleNamespace(eigh=eigh, eigvalsh=eigvalsh, eig=eig, eigvals=eigvals)
+    linalg = types.SimpleNamespace(eigh=eigh, eigvalsh=eigvalsh, eig=eig, eigvals=eigvals, svd=svd)
     cupy = types.SimpleNamespace(
         __name__="cupy", __version__="14.2.0", ndarray=kernels.array_type, linalg=linalg
     )
@@ -62,6 +65,19 @@ def test_results_are_plain_tuples_on_the_gpu(linalg, kernels, rng):
     np.testing.assert_allclose(np.sort(kernels.get(values[1])), np.sort(w))
     assert len(served(report)) == 4
     assert set(details(report)) == {"GPU"}
+
+
+def test_the_svd_is_served_only_on_demand(linalg, kernels, forced, rng):
+    a = rng.standard_normal((5, 4, 3))
+    with xlinalg.accelerate() as report:
+        linalg.svd(kernels.put(a))
+    assert "no gain is known on a GPU" in details(report)
+    with forced() as report:
+        found = linalg.svd(kernels.put(a), False)
+    assert type(found) is tuple
+    u, s, vh = map(kernels.get, found)
+    np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)
+    assert served(report) == {"cupy.linalg.svd": 1}
 
 
 def test_a_failure_is_looked_for_only_if_errstate_asks(linalg, kernels):

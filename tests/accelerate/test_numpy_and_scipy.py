@@ -15,8 +15,9 @@ from xlinalg.scipy import linalg as drop_in
 
 EIGEN = ("eigh", "eigvalsh", "eig", "eigvals")
 FUNCTIONS = [
-    *(("numpy", name) for name in EIGEN),
+    *(("numpy", name) for name in (*EIGEN, "svd")),
     *(("scipy", name) for name in (*EIGEN, "schur", "hessenberg")),
+    *(("scipy", name) for name in ("svd", "svdvals", "polar", "pinv")),
 ]
 MODULES = {"numpy": np.linalg, "scipy": scipy.linalg}
 
@@ -83,6 +84,10 @@ def test_arguments_keep_their_meaning(forced, rng):
         lambda: np.linalg.eigvalsh(UPLO="U", a=a),
         lambda: np.linalg.eigh(a[0, 0].view(np.matrix)),
         lambda: np.linalg.eig(a[0, 0].view(np.matrix)),
+        lambda: np.linalg.svd(a[..., :3], False),
+        lambda: np.linalg.svdvals(a[..., :3]),
+        lambda: np.linalg.pinv(a[..., :3], rtol=0.5),
+        lambda: scipy.linalg.polar(a[..., :3], "left"),
         lambda: scipy.linalg.eigh(a, b, lower=False, subset_by_index=[1, 2]),
         lambda: scipy.linalg.eigvals(b=b.tolist(), a=a),
         lambda: scipy.linalg.eig(a, None, True, False),

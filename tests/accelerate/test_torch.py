@@ -8,7 +8,7 @@ from tests.support.accelerated import details, passed_on, served
 torch = pytest.importorskip("torch", minversion="2.9")
 imported_earlier = torch.linalg.eigh
 
-NAMES = ("eigh", "eigvalsh", "eig", "eigvals")
+NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -85,12 +85,32 @@ def test_errors_are_torchs(forced, a, name):
         except (RuntimeError, TypeError) as error:
             return type(error), str(error)
 
-    calls = [(a * torch.nan,), (a[..., :3],), (a.long(),), (a.half(),), (a[0, 0, 0],), (a, "X")]
+    calls = [(a * torch.nan,), (a.long(),), (a.bfloat16(),), (a[0, 0, 0],), (a, "X")]
+    if name.startswith("eig"):
+        calls.append((a[..., :3],))
     expected = [outcome(*call) for call in calls]
     with forced() as report:
         for call, theirs in zip(calls, expected, strict=True):
-            assert outcome(*call) == theirs if type(theirs) is tuple else outcome(*call) is not None
+            if type(theirs) is tuple:
+                assert outcome(*call) == theirs
+            else:
+                assert_alike(outcome(*call), theirs)
     assert served(report) == {}
+
+
+def test_the_svds_arguments_and_its_kin(forced, a):
+    calls = [
+        lambda: torch.linalg.svd(a[..., :3]),
+        lambda: torch.linalg.svd(a[..., :3, :], full_matrices=False),
+        lambda: torch.linalg.pinv(a[..., :3], rtol=0.5),
+    ]
+    expected = [call() for call in calls]
+    with forced() as report:
+        for call, theirs in zip(calls, expected, strict=True):
+            assert_alike(call(), theirs)
+        with pytest.raises(RuntimeError, match="driver"):
+            torch.linalg.svd(a, driver="nonesuch")
+    assert served(report) == {"torch.linalg.svd, svdvals": len(calls)}
 
 
 def test_torchscript_and_earlier_names_are_reached_until_undone(forced, a):

@@ -14,6 +14,7 @@ from xlinalg._core.call import Errors
 from xlinalg._core.support import require_version
 from xlinalg._decompositions.eig.api import eig, eigvals
 from xlinalg._decompositions.eigh.api import eigh, eigvalsh
+from xlinalg._decompositions.svd.api import svd
 
 
 def _eigh(device: None, a: Array, UPLO: str = "L") -> Any:
@@ -32,6 +33,11 @@ def _eigvals(device: None, a: Array) -> Array:
     return eigvals(a, errors=_errors())
 
 
+def _svd(device: None, a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    found = svd(a, full_matrices, compute_uv, errors=_errors())
+    return tuple(found) if compute_uv else found
+
+
 def _errors() -> Errors:
     return "raise" if importlib.import_module("cupyx").geterr()["linalg"] == "raise" else "nan"
 
@@ -41,6 +47,7 @@ _SERVED = (
     ("eigvalsh", eigvalsh, _eigvalsh),
     ("eig", eig, _eig),
     ("eigvals", eigvals, _eigvals),
+    ("svd", svd, _svd),  # `pinv` calls it.
 )
 
 

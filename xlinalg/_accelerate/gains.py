@@ -28,6 +28,7 @@ class Gain(NamedTuple):
 
 
 _EIGEN, _FORMS = ("eigh", "eig"), ("schur", "hessenberg")
+_SINGULAR = ("svd", "polar", "pinv")
 
 # `python -m benchmarks.accelerate` shows where each row begins to gain on one core.
 ON_HOST = (
@@ -36,10 +37,12 @@ ON_HOST = (
     # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
     Gain(None, (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
     Gain(None, ("schur",), ("python",), least_batch=32, largest_order=16),
-    # LAPACK itself gains only by threads: 1.4 times and more on two, in the `cpu` suite.
+    Gain(None, _SINGULAR, ("python",), least_batch=16, largest_order=16),
+    # LAPACK runs at 0.6 to 0.95 of the peer's speed on one core, so it gains only by threads. On
+    # two, the `cpu` suite finds 1.4 times and more for eigh and eig, from about 20 ms on.
     Gain(
         "lapack",
-        _EIGEN + _FORMS,
+        _EIGEN + _FORMS + _SINGULAR,
         least_batch=4,
         least_microseconds=10_000,
         largest_order=128,
@@ -47,7 +50,7 @@ ON_HOST = (
     ),
 )
 
-# On an H100 these beat CuPy and torch at every shape in docs/speed.md.
+# On an H100 these beat every peer at every shape in docs/speed.md. The others have not been timed.
 ON_GPU = _EIGEN + _FORMS
 # Streaming's cost for a short stack has not been measured, so this leaves it ample room.
 _LEAST_MICROSECONDS_TO_MOVE = 10_000

@@ -17,6 +17,7 @@ from xlinalg._accelerate.served import Library, MakeFront, PassOn, Served, Undo,
 from xlinalg._core.arrays import Array
 from xlinalg._decompositions.eig.api import eig, eigvals
 from xlinalg._decompositions.eigh.api import eigh, eigvalsh
+from xlinalg._decompositions.svd.api import svd
 
 # Since NumPy 2.5 a real spectrum is complex too.
 _HAS_REAL_SPECTRA = np.linalg.eigvals([[1.0]]).dtype.kind == "f"
@@ -40,6 +41,22 @@ def _eigvals(device: str | None, a: Array) -> Array:
     return _rounded(_real_if_possible(a, eigvals(_in_double(a), device=device))[0], a)
 
 
+def _svd(
+    device: str | None,
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    hermitian: bool = False,
+) -> Any:
+    if hermitian:
+        raise PassOn("hermitian=True")
+    found = svd(_in_double(a), full_matrices, compute_uv, device=device)
+    if not compute_uv:
+        return _rounded(found, a)
+    u, s, vh = (_rounded(x, a) for x in found)
+    return types.SVDResult(a.__array_wrap__(u), s, a.__array_wrap__(vh))
+
+
 def _in_double(a: Array) -> Array:
     return np.asarray(a, np.complex128 if a.dtype.kind == "c" else np.float64)
 
@@ -61,6 +78,7 @@ _SERVED = (
     ("eigvalsh", eigvalsh, _eigvalsh),
     ("eig", eig, _eig),
     ("eigvals", eigvals, _eigvals),
+    ("svd", svd, _svd),  # `svdvals`, `pinv`, `matrix_rank` and `cond` call it.
 )
 
 

@@ -26,8 +26,14 @@ from xlinalg._decompositions.eig.api import eig, eigvals
 from xlinalg._decompositions.eigh.api import eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
 from xlinalg._decompositions.schur.api import schur
+from xlinalg._decompositions.svd.api import svd, svdvals
+from xlinalg._decompositions.svd.pinv import pinv
+from xlinalg._decompositions.svd.polar import polar
 
-_SERVED: tuple[Function, ...] = (eigh, eigvalsh, eig, eigvals, schur, hessenberg)
+_SERVED: tuple[Function, ...] = (
+    *(eigh, eigvalsh, eig, eigvals, schur, hessenberg),
+    *(svd, svdvals, polar, pinv),
+)
 
 
 @functools.cache

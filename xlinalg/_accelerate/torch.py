@@ -26,6 +26,7 @@ from xlinalg._accelerate.served import (
 from xlinalg._backends.gpu.cupy_device import find_gpus
 from xlinalg._decompositions.eig.api import eig, eigvals
 from xlinalg._decompositions.eigh.api import eigh
+from xlinalg._decompositions.svd.api import svd
 
 _DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
@@ -51,6 +52,16 @@ def _eigvals(device: str | None, a: Any) -> list[_Result]:
     return [_Result(*_solve(eigvals, a, device=device))]
 
 
+def _svd(
+    device: str | None, a: Any, full_matrices: bool = False, compute_uv: bool = True
+) -> list[_Result]:
+    found = _solve(svd, a, full_matrices=full_matrices, compute_uv=compute_uv, device=device)
+    if not compute_uv:
+        return [_Result(a.new_empty(0)), _Result(found[0]), _Result(a.new_empty(0))]
+    u, s, vh = found
+    return [_Result(u, by_columns=True), _Result(s), _Result(vh, by_columns=a.is_cpu)]
+
+
 def _solve(function: Function, a: Any, **options: Any) -> tuple[Any, ...]:
     """Not by the public function: a kernel runs below autograd, and may not ask about tangents."""
     # Not sooner, while torch is still being imported.
@@ -64,11 +75,14 @@ _SERVED = (
     ("eigh, eigvalsh", eigh, _eigh, ("_linalg_eigh", "_linalg_eigh.eigenvalues")),
     ("eig", eig, _eig, ("linalg_eig.out",)),
     ("eigvals", eigvals, _eigvals, ("_linalg_eigvals", "linalg_eigvals.out")),
+    ("svd, svdvals", svd, _svd, ("_linalg_svd", "_linalg_svd.U")),  # `pinv` calls it.
 )
 
 
 def _as_kernel(solve: Function) -> Function:
     def kernel(device: str | None, a: Any, *args: Any, **outs: Any) -> Any:
+        if outs.pop("driver", None) is not None:
+            raise PassOn("a driver is named")
         results = solve(device, a, *args)
         if outs:
             tensors = _written(list(outs.values()), results)

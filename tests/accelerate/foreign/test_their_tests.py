@@ -13,10 +13,12 @@ from tests.support.accelerated import served
 EIGEN = "eigh eigvalsh eig eigvals"
 # The module, pytest's -k, and what must have been served.
 SUITES = [
-    ("numpy.linalg.tests.test_linalg", "eig", "numpy", EIGEN),
-    ("scipy.linalg.tests.test_decomp", "", "scipy", f"{EIGEN} schur hessenberg"),
+    ("numpy.linalg.tests.test_linalg", "eig or svd or pinv", "numpy", f"{EIGEN} svd"),
+    ("scipy.linalg.tests.test_decomp", "", "scipy", f"{EIGEN} schur hessenberg svd svdvals"),
+    ("scipy.linalg.tests.test_decomp_polar", "", "scipy", "polar"),
+    ("scipy.linalg.tests.test_basic", "pinv", "scipy", "pinv"),
     ("scipy.linalg.tests.test_batch", "", "scipy", "eigh eigvalsh eigvals schur hessenberg"),
-    # The sparse ones take ten times as long as all the others.
+    # The sparse ones take twice as long as all the others.
     ("sklearn.decomposition.tests.test_pca", "not sparse", "numpy", "eigh"),
 ]
 

@@ -17,14 +17,23 @@ def spectrum(w):
     return torch.stack([w.real.sort().values, w.imag.sort().values])
 
 
+def singular(result):
+    u, s, vh = result
+    k = s.shape[-1]
+    return s, u[..., :k] * s[..., None, :] @ vh[..., :k, :], u.mH @ u, vh @ vh.mH
+
+
 # What is left of a result without its order and phases.
 INVARIANTS = {
     "linalg.eigh": lambda result: (result[0], pairs(*result), result[1].mH @ result[1]),
     "linalg.eigvalsh": lambda result: result,
     "linalg.eig": lambda result: (spectrum(result[0]), pairs(*result), result[1].norm(dim=-2)),
     "linalg.eigvals": spectrum,
+    "linalg.svd": singular,
+    "linalg.svdvals": lambda result: result,
+    "linalg.pinv": lambda result: result,
 }
-OPS = [op for op in op_db if op.name in INVARIANTS]
+OPS = [op for op in op_db if op.name in INVARIANTS and op.variant_test_name != "singular"]
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.formatted_name)
 
 
