@@ -18,6 +18,7 @@ def test_public_names():
         "eigvals",
         "eigvalsh",
         "explain",
+        "foreach",
         "funmh",
         "hessenberg",
         "pinv",

@@ -19,7 +19,13 @@ def progress_bar(task: Task) -> Iterator[Advance]:
     if not task.call.progress:
         yield lambda count: None
         return
-    with bar_of(decomposition_of(task.call).label(task.call), task.batch, " matrices") as bar:
+    with counting_matrices(decomposition_of(task.call).label(task.call), task.batch) as advance:
+        yield advance
+
+
+@contextlib.contextmanager
+def counting_matrices(name: str, total: int) -> Iterator[Advance]:
+    with bar_of(name, total, " matrices") as bar:
         yield bar.update
 
 
