@@ -12,7 +12,7 @@ DTYPE = "float32"
 CHECKED_MATRICES = 32
 
 
-def _logarithm(linalg: Any, a: Any, weights: Any) -> Any:
+def logarithm(linalg: Any, a: Any, weights: Any) -> Any:
     if linalg is xlinalg:
         return (xlinalg.funmh(a, lambda w: w.log()) * weights).sum()
     w, v = linalg.eigh(a)
@@ -25,7 +25,7 @@ def _eigenpairs(linalg: Any, a: Any, weights: Any) -> Any:
     return (v.abs().square() * w.real[..., None, :] * weights[:, :1]).sum()
 
 
-class _Case(NamedTuple):
+class Case(NamedTuple):
     call: str
     loss: Callable[[Any, Any, Any], Any]
     batch: int
@@ -36,8 +36,8 @@ class _Case(NamedTuple):
 
 
 CASES = (
-    _Case("funmh, log and backward", _logarithm, 8192, 32, 3, 8192),
-    _Case("eig, and backward", _eigenpairs, 2048, 64, 100, 64),
+    Case("funmh, log and backward", logarithm, 8192, 32, 3, 8192),
+    Case("eig, and backward", _eigenpairs, 2048, 64, 100, 64),
 )
 
 
@@ -45,16 +45,16 @@ def run(selection: Selection) -> Iterator[Row]:
     if find_gpus()[0] and importlib.util.find_spec("torch"):
         for case in CASES:
             if selection.wants(case.call, case.batch, case.n, DTYPE):
-                yield _beside_torch(case, "cuda")
+                yield beside_torch(case, "cuda")
 
 
-def _beside_torch(case: _Case, device: str) -> Row:
+def beside_torch(case: Case, device: str) -> Row:
     import torch
 
     torch.manual_seed(0)
     a = torch.randn(case.batch, case.n, case.n, device=device)
     weights = torch.randn(case.n, case.n, device=device)
-    if case.loss is _logarithm:
+    if case.loss is not _eigenpairs:
         a = a @ a.mT / case.n + torch.eye(case.n, device=device) / 2
 
     def gradient(linalg: Any, stack: Any) -> Any:
