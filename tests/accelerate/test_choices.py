@@ -1,5 +1,6 @@
 """Which calls are served, and where."""
 
+import contextlib
 import sys
 import types
 
@@ -8,8 +9,12 @@ import pytest
 import scipy.linalg
 
 import xlinalg
+from tests import emulator
 from tests.support.accelerated import details, passed_on, served
+from tests.support.calls import task_of
 from tests.support.link import CountedMemory, EmulatedLink
+from xlinalg._accelerate import gains
+from xlinalg._accelerate.served import PassOn
 from xlinalg._backends.cpu import threads
 from xlinalg._backends.gpu import link
 
@@ -35,15 +40,43 @@ def test_scipys_loop_over_a_stack_is_served(rng):
 
 
 @pytest.mark.parametrize("cores", [1, 2])
-def test_lapack_gains_only_by_threads(monkeypatch, cores):
+def test_lapack_gains_only_by_threads(lapack_only, monkeypatch, cores):
     monkeypatch.setattr(threads, "available", lambda: cores)
     with xlinalg.accelerate() as report:
         np.linalg.eigvalsh(np.zeros((30, 64, 64)))
     assert len(served(report)) == cores - 1
 
 
+@pytest.mark.parametrize("name", ["eigh", "eigvals", "svd"])
+def test_numpys_small_stacks_are_served_only_by_the_cpu_kernels(both_host_routes, rng, name):
+    a = rng.standard_normal((400, 3, 3))
+    has_kernels = xlinalg.explain(getattr(xlinalg, name), a).route == "simd"
+    with xlinalg.accelerate() as report:
+        getattr(np.linalg, name)(a)
+        getattr(np.linalg, name)(a[:2])
+    assert passed_on(report) == {f"numpy.linalg.{name}": 1 if has_kernels else 2}
+
+
+@pytest.mark.parametrize(
+    ("facts", "function", "n", "is_served"),
+    [
+        (emulator.H100, xlinalg.eig, 8, True),
+        (emulator.H100, xlinalg.eigh, 2048, True),
+        (emulator.H100, xlinalg.svd, 8, False),
+        (emulator.MI300, xlinalg.eigh, 8, False),
+    ],
+)
+def test_a_gpu_serves_only_what_was_timed_unless_forced(facts, function, n, is_served):
+    device, task = emulator.EmulatedGpu(facts), task_of(function, "d", n, 4)
+    assert gains.where_to_solve(device, None, task, "numpy", serves_all=True) is device
+    with contextlib.nullcontext() if is_served else pytest.raises(PassOn, match="no gain"):
+        assert gains.where_to_solve(device, None, task, "numpy", serves_all=False) is device
+
+
 @pytest.fixture
 def gpu(kernels, monkeypatch):
+    if kernels.device.facts.platform != "cuda":
+        pytest.skip("no gain is known on this GPU")
     if not kernels.is_real_gpu:
         monkeypatch.setattr(link, "link_to", lambda index: EmulatedLink(kernels.device))
     return kernels
@@ -68,7 +101,7 @@ def test_what_the_gpu_cannot_take_stays_with_the_library(gpu, forced, monkeypatc
         np.testing.assert_array_equal(scipy.linalg.eigvals(np.eye(3), np.eye(3)), 1)
     assert set(details(report)) == {
         "xlinalg ran out of memory",
-        "no GPU route serves a general pencil",
+        "no gain is known for a general pencil on a GPU",
     }
 
 

@@ -101,7 +101,7 @@ def test_arguments_keep_their_meaning(forced, rng):
     assert sum(served(report).values()) == len(calls)
 
 
-def test_numpys_single_precision_is_still_solved_in_double(forced, rng):
+def test_numpys_single_precision_is_still_solved_in_double(lapack_only, forced, rng):
     x = rng.standard_normal((2, 40, 40))
     a = (x @ x.mT).astype(np.float32)
     expected = np.linalg.eigh(a).eigenvalues

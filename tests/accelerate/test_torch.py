@@ -85,7 +85,9 @@ def test_errors_are_torchs(forced, a, name):
         except (RuntimeError, TypeError) as error:
             return type(error), str(error)
 
-    calls = [(a * torch.nan,), (a.long(),), (a.bfloat16(),), (a[0, 0, 0],), (a, "X")]
+    calls = [(a.long(),), (a.bfloat16(),), (a[0, 0, 0],), (a, "X")]
+    if name != "eigvals":  # torch's own hands NaN to MKL, which crashes.
+        calls.append((a * torch.nan,))
     if name.startswith("eig"):
         calls.append((a[..., :3],))
     expected = [outcome(*call) for call in calls]

@@ -139,7 +139,7 @@ def _decide(
                 if kwargs or len(args) > 1:
                     bound(row.signature, device, *args, **kwargs)
                 return row.solve(device, *args, **kwargs)
-            except (PassOn, LinAlgError, MemoryError) as error:
+            except (PassOn, ValueError, TypeError, MemoryError) as error:
                 tally = latest[0].passed_on(row, _reason(error)).tally
         return original(*args, **kwargs)
     finally:
@@ -151,4 +151,6 @@ def _reason(error: Exception) -> str:
     """What a failure does is part of a library's conventions, so the library gets to meet it."""
     if isinstance(error, LinAlgError):
         return "a matrix is not finite, or has no solution"
-    return "xlinalg ran out of memory" if isinstance(error, MemoryError) else str(error)
+    if isinstance(error, MemoryError):
+        return "xlinalg ran out of memory"
+    return str(error) if isinstance(error, PassOn) else "xlinalg refuses the arguments"

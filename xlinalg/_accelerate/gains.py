@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xlinalg._accelerate.served import PassOn, Peer
 from xlinalg._backends.cpu import threads
 from xlinalg._backends.cpu.pieces import Cost
+from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.link import Link
 from xlinalg._core.call import Task
 from xlinalg._engine import routing
@@ -33,7 +34,7 @@ _SINGULAR = ("svd", "polar", "pinv")
 # `python -m benchmarks.accelerate` shows where each row begins to gain on one core.
 ON_HOST = (
     # A served call costs about 60 µs before it solves anything.
-    Gain("simd", _EIGEN, least_microseconds=100),
+    Gain("simd", _EIGEN + _SINGULAR, least_microseconds=100),
     # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
     Gain(None, (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
     Gain(None, ("schur",), ("python",), least_batch=32, largest_order=16),
@@ -50,7 +51,8 @@ ON_HOST = (
     ),
 )
 
-# On an H100 these beat every peer at every shape in docs/speed.md. The others have not been timed.
+# On an H100 our kernels for these beat every peer at every shape in docs/speed.md. The other
+# kernels, and AMD's GPUs, have not been timed.
 ON_GPU = _EIGEN + _FORMS
 # Streaming's cost for a short stack has not been measured, so this leaves it ample room.
 _LEAST_MICROSECONDS_TO_MOVE = 10_000
@@ -63,20 +65,26 @@ def where_to_solve(
     if task.is_empty:
         raise PassOn("the input is empty")
     if home is not None:
-        if not routing.choose(home, task).on_gpu:
-            raise PassOn("no GPU route serves it")
-        if not (serves_all or task.call.name in ON_GPU):
-            raise PassOn("no gain is known on a GPU")
+        if reason := _against_gpu(home, task, serves_all):
+            raise PassOn(reason)
         return home
-    is_large = task.call.name in ON_GPU and _microseconds(task) >= _LEAST_MICROSECONDS_TO_MOVE
-    if link is not None and (serves_all or is_large):
+    if link is not None and (serves_all or _microseconds(task) >= _LEAST_MICROSECONDS_TO_MOVE):
         with link.selected():
-            if routing.choose(link.device, task).on_gpu:
+            if not _against_gpu(link.device, task, serves_all):
                 return link.device
     if not (serves_all or any(_covers(gain, task, peer) for gain in ON_HOST)):
         what = "one matrix" if task.batch == 1 else "a stack of this shape"
         raise PassOn(f"{what} is no faster through xlinalg on this CPU")
     return None
+
+
+def _against_gpu(gpu: Gpu, task: Task, serves_all: bool) -> str | None:
+    method = routing.choose(gpu, task)
+    if not method.on_gpu:
+        return "no GPU route serves it"
+    is_ours = not method.route.startswith("vendor")
+    is_timed = gpu.facts.platform == "cuda" and task.call.name in ON_GPU and is_ours
+    return None if serves_all or is_timed else "no gain is known on this GPU"
 
 
 def _covers(gain: Gain, task: Task, peer: Peer) -> bool:

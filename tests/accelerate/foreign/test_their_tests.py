@@ -11,23 +11,24 @@ import xlinalg
 from tests.support.accelerated import served
 
 EIGEN = "eigh eigvalsh eig eigvals"
-# The module, pytest's -k, and what must have been served.
-SUITES = [
-    ("numpy.linalg.tests.test_linalg", "eig or svd or pinv", "numpy", f"{EIGEN} svd"),
-    ("scipy.linalg.tests.test_decomp", "", "scipy", f"{EIGEN} schur hessenberg svd svdvals"),
-    ("scipy.linalg.tests.test_decomp_polar", "", "scipy", "polar"),
-    ("scipy.linalg.tests.test_basic", "pinv", "scipy", "pinv"),
-    ("scipy.linalg.tests.test_batch", "", "scipy", "eigh eigvalsh eigvals schur hessenberg"),
+# The modules, pytest's -k, and what must have been served.
+SUITES = {
+    "numpy": (["linalg.tests.test_linalg"], "eig or svd or pinv", "numpy", f"{EIGEN} svd"),
+    "scipy": (
+        [f"linalg.tests.test_{name}" for name in ("decomp", "decomp_polar", "basic", "batch")],
+        "not test_basic or pinv",
+        "scipy",
+        f"{EIGEN} schur hessenberg svd svdvals polar pinv",
+    ),
     # The sparse ones take twice as long as all the others.
-    ("sklearn.decomposition.tests.test_pca", "not sparse", "numpy", "eigh"),
-]
+    "sklearn": (["decomposition.tests.test_pca"], "not sparse", "numpy", "eigh"),
+}
 
 
-@pytest.mark.parametrize(
-    ("module", "chosen", "library", "names"), SUITES, ids=[s[0] for s in SUITES]
-)
-def test_suite_passes(tmp_path, module, chosen, library, names):
-    pytest.importorskip(module.partition(".")[0])
+@pytest.mark.parametrize("package", SUITES)
+def test_suite_passes(tmp_path, package):
+    pytest.importorskip(package)
+    modules, chosen, library, names = SUITES[package]
     paths = [
         str(Path(xlinalg.__file__).parents[1]),
         *os.environ.get("PYTHONPATH", "").split(os.pathsep),
@@ -35,7 +36,8 @@ def test_suite_passes(tmp_path, module, chosen, library, names):
     run = subprocess.run(
         [
             *(sys.executable, "-m", "xlinalg", "run", "--report"),
-            *("-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, "--pyargs", module),
+            *("-m", "pytest", "-q", "-p", "no:cacheprovider", "--assert=plain", "-k", chosen),
+            *("--pyargs", *(f"{package}.{module}" for module in modules)),
         ],
         cwd=tmp_path,
         env=os.environ | {"XLINALG_ACCELERATE_ALL": "1", "PYTHONPATH": os.pathsep.join(paths)},
