@@ -7,6 +7,7 @@ A cell is the library's own time over ours, with every call served. A star marks
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import importlib
 import os
@@ -21,8 +22,9 @@ import threadpoolctl
 
 import xlinalg
 from benchmarks.harness import gaussian
+from tests.support.targets import only_cpu_build
 
-_TURNS, _SECONDS_PER_TURN = 5, 0.004
+_TURNS, _SECONDS_PER_TURN = 5, 0.002
 
 
 def seconds(call: Callable[[], object], *, serves_all: bool) -> tuple[float, float]:
@@ -81,10 +83,12 @@ def main() -> None:
     parser.add_argument("--orders", nargs="+", type=int, default=[2, 3, 8, 16, 32])
     parser.add_argument("--stacks", nargs="+", type=int, default=[1, 4, 16, 64, 256])
     parser.add_argument("--dtype", default="float64")
+    parser.add_argument("--build", help="of the CPU kernels: avx512, avx2, baseline or none")
     given = parser.parse_args()
     for module in (given.library, "scipy.linalg"):  # Only what is loaded can be limited.
         importlib.import_module(module)
-    with threadpoolctl.threadpool_limits(1):
+    build = only_cpu_build(given.build) if given.build else contextlib.nullcontext()
+    with threadpoolctl.threadpool_limits(1), build:
         if given.library == "pyriemann":
             show_pyriemann()
         else:

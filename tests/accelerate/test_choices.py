@@ -13,9 +13,11 @@ from tests import emulator
 from tests.support.accelerated import details, passed_on, served
 from tests.support.calls import task_of
 from tests.support.link import CountedMemory, EmulatedLink
+from tests.support.targets import only_cpu_build
 from xlinalg._accelerate import gains
 from xlinalg._accelerate.served import PassOn
 from xlinalg._backends.cpu import threads
+from xlinalg._backends.cpu.simd import builds
 from xlinalg._backends.gpu import link
 
 
@@ -55,6 +57,16 @@ def test_numpys_small_stacks_are_served_only_by_the_cpu_kernels(both_host_routes
         getattr(np.linalg, name)(a)
         getattr(np.linalg, name)(a[:2])
     assert passed_on(report) == {f"numpy.linalg.{name}": 1 if has_kernels else 2}
+
+
+@pytest.mark.parametrize(("build", "largest"), [("baseline", 8), ("avx2", 16)])
+def test_the_svds_limit_follows_the_width_of_the_vectors(build, largest):
+    if isinstance(reason := builds.load(build), str):
+        pytest.skip(f"{build} {reason}")
+    with only_cpu_build(build), xlinalg.accelerate() as report:
+        for n in (largest, largest + 1):
+            np.linalg.svdvals(np.ones((8, 30, n)))
+    assert served(report) == passed_on(report) == {"numpy.linalg.svd": 1}
 
 
 @pytest.mark.parametrize(

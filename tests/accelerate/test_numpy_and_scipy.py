@@ -115,7 +115,7 @@ def test_numpys_single_precision_is_still_solved_in_double(lapack_only, forced, 
 def test_bad_and_odd_input_meets_the_librarys_own_answer(forced, library, name):
     function, eye = getattr(MODULES[library], name), np.eye(3)
     calls = [
-        ((np.ones((2, 3)),), {}),
+        ((np.arange(6.0).reshape(2, 3),), {}),
         ((np.ones(3),), {}),
         ((np.full((2, 3, 3), np.nan),), {}),
         ((np.zeros((0, 3, 3)),), {}),

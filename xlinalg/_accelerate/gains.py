@@ -16,33 +16,43 @@ from xlinalg._engine.routing import Device
 
 
 class Gain(NamedTuple):
-    """Calls that are faster through us on the host, if the plan takes this route."""
+    """Calls that are faster through us on the host, if the plan takes one of these routes."""
 
-    route: str | None
+    routes: tuple[str, ...]
+    """As `route=` names them. None listed stands for any."""
     decompositions: tuple[str, ...]
     peers: tuple[Peer, ...] = ("numpy", "torch", "python")
     least_batch: int = 2
     least_microseconds: float = 0
     """Of LAPACK on one core, by `_microseconds`."""
     largest_order: float = math.inf
+    """Of the longer side."""
+    largest_rank: float = math.inf
+    """Of the shorter side."""
     least_threads: int = 1
 
 
 _EIGEN, _FORMS = ("eigh", "eig"), ("schur", "hessenberg")
 _SINGULAR = ("svd", "polar", "pinv")
+_SIMD, _WIDE_SIMD = ("simd",), ("simd_avx2", "simd_avx512")
 
 # `python -m benchmarks.accelerate` shows where each row begins to gain on one core.
 ON_HOST = (
-    # A served call costs about 60 µs before it solves anything.
-    Gain("simd", _EIGEN + _SINGULAR, least_microseconds=100),
+    # A served call costs about 60 µs before it solves anything, and twice that in torch.
+    Gain(_SIMD, _EIGEN, ("numpy", "python"), least_batch=4, least_microseconds=100),
+    Gain(_SIMD, _EIGEN, ("torch",), least_batch=8, least_microseconds=200, largest_rank=32),
+    Gain(_WIDE_SIMD, _EIGEN, ("torch",), least_batch=8, least_microseconds=200),
+    # Singular values alone, which LAPACK finds cheaply, set these limits.
+    Gain(_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=8),
+    Gain(_WIDE_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=16),
     # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
-    Gain(None, (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
-    Gain(None, ("schur",), ("python",), least_batch=32, largest_order=16),
-    Gain(None, _SINGULAR, ("python",), least_batch=16, largest_order=16),
+    Gain((), (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
+    Gain((), ("schur",), ("python",), least_batch=32, largest_order=16),
+    Gain((), _SINGULAR, ("python",), least_batch=16, largest_order=16),
     # LAPACK runs at 0.6 to 0.95 of the peer's speed on one core, so it gains only by threads. On
     # two, the `cpu` suite finds 1.4 times and more for eigh and eig, from about 20 ms on.
     Gain(
-        "lapack",
+        ("lapack",),
         _EIGEN + _FORMS + _SINGULAR,
         least_batch=4,
         least_microseconds=10_000,
@@ -93,11 +103,17 @@ def _covers(gain: Gain, task: Task, peer: Peer) -> bool:
         and peer in gain.peers
         and task.batch >= gain.least_batch
         and max(task.m, task.n) <= gain.largest_order
+        and min(task.m, task.n) <= gain.largest_rank
         and _microseconds(task) >= gain.least_microseconds
         # Last, since these load libraries.
-        and gain.route in (None, routing.choose(None, task).route)
+        and (not gain.routes or _takes_any(gain.routes, task))
         and (gain.least_threads == 1 or threads.available() >= gain.least_threads)
     )
+
+
+def _takes_any(routes: tuple[str, ...], task: Task) -> bool:
+    method = routing.choose(None, task)
+    return method.route in routes or method.name in routes
 
 
 def _microseconds(task: Task) -> float:
