@@ -46,7 +46,8 @@ ON_HOST = (
     Gain(_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=8),
     Gain(_WIDE_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=16),
     # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
-    Gain((), (*_EIGEN, "hessenberg"), ("python",), least_batch=4, largest_order=32),
+    Gain((), _EIGEN, ("python",), least_batch=4, largest_order=32),
+    Gain((), ("hessenberg",), ("python",), least_batch=16, largest_order=32),
     Gain((), ("schur",), ("python",), least_batch=32, largest_order=16),
     Gain((), _SINGULAR, ("python",), least_batch=16, largest_order=16),
     # LAPACK runs at 0.6 to 0.95 of the peer's speed on one core, so it gains only by threads. On
