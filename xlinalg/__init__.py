@@ -10,6 +10,7 @@ from xlinalg._core.errors import FallbackWarning, LinAlgError
 from xlinalg._decompositions.eig.api import EigResult, eig, eigvals
 from xlinalg._decompositions.eigh.api import EighResult, eigh, eigvalsh
 from xlinalg._decompositions.hessenberg.api import hessenberg
+from xlinalg._decompositions.matrix_functions.api import expm, logm, sqrtm
 from xlinalg._decompositions.schur.api import schur
 from xlinalg._decompositions.svd.api import SVDResult, svd, svdvals
 from xlinalg._decompositions.svd.pinv import pinv
@@ -31,13 +32,16 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "explain",
+    "expm",
     "foreach",
     "funmh",
     "hessenberg",
+    "logm",
     "pinv",
     "polar",
     "schur",
     "show_config",
+    "sqrtm",
     "svd",
     "svdvals",
 ]

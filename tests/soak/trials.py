@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 import xlinalg
-from tests.soak import models, singular
+from tests.soak import function_trials, models, singular
 from tests.support import accuracy, forms, pencils
 
 
@@ -215,5 +215,8 @@ TRIALS = {
         Trial(singular.svdvals, models.GENERAL, 1),
         Trial(singular.polar, models.GENERAL, 1),
         Trial(singular.pinv, models.GENERAL, 1),
+        Trial(function_trials.sqrtm, models.GENERAL, 1),
+        Trial(function_trials.logm, models.GENERAL, 1),
+        Trial(function_trials.expm, models.GENERAL, 1),
     )
 }

@@ -25,6 +25,8 @@ CALLS = {
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
     "svd": (xlinalg.svd, {}),
     "polar": (xlinalg.polar, {}),
+    "sqrtm": (xlinalg.sqrtm, {}),
+    "expm": (xlinalg.expm, {}),
 }
 SHAPES = (
     (2, 3),
