@@ -25,6 +25,13 @@ from xlinalg.scipy._conventions import (
 _LOOPS = not SINCE_1_18
 
 
+class _AnyDriver(str):
+    """SciPy's default, from a caller that does not need SciPy's signs."""
+
+
+ANY_DRIVER = _AnyDriver("gesdd")
+
+
 def svd(
     a: Array,
     full_matrices: bool = True,
@@ -46,10 +53,12 @@ def svd(
         )
     if not check_finite and lapack_driver == "gesdd":
         _refuse_nan(a)
+    # Naming LAPACK's driver keeps SciPy's signs of the vectors, but shuts out the CPU kernels.
+    is_free = lapack_driver is ANY_DRIVER or (lapack_driver == "gesdd" and not compute_uv)
     with failures_in_scipys_terms():
         results = _svd.svd(
-            a, full_matrices, compute_uv, False, check_finite, lapack_driver, errors="raise",
-            device=device,
+            a, full_matrices, compute_uv, False, check_finite, None if is_free else lapack_driver,
+            errors="raise", device=device,
         )  # fmt: skip
     if not compute_uv:
         return results
