@@ -43,6 +43,8 @@ def seconds(call: Callable[[], object], *, serves_all: bool) -> tuple[float, flo
 
 def call_of(library: str, name: str, batch: int, n: int, dtype: str) -> Callable[[], Any]:
     a = gaussian(np, batch, n, dtype, hermitian=name.endswith("h"))
+    if name in ("sqrtm", "logm"):  # So that the result is real.
+        a += 3 * n**0.5 * np.eye(n, dtype=dtype)
     module = importlib.import_module(library)
     function = getattr(importlib.import_module(f"{library}.linalg"), name)
     return functools.partial(function, getattr(module, "from_numpy", np.asarray)(a.squeeze()))

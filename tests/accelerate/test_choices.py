@@ -41,6 +41,24 @@ def test_scipys_loop_over_a_stack_is_served(rng):
     assert served(report) == passed_on(report) == {"scipy.linalg.eigh": 1}
 
 
+def test_scipys_svd_takes_our_own_route_unless_a_driver_is_named(forced, rng):
+    a = rng.standard_normal((400, 3, 3))
+    expected = scipy.linalg.svd(a, lapack_driver="gesvd")[0]
+    with forced():
+        np.testing.assert_array_equal(scipy.linalg.svd(a)[0], xlinalg.svd(a).U)
+        np.testing.assert_array_equal(scipy.linalg.svdvals(a), xlinalg.svdvals(a))
+        np.testing.assert_allclose(scipy.linalg.svd(a, lapack_driver="gesvd")[0], expected)
+
+
+def test_of_the_matrix_functions_the_root_never_gains(rng):
+    a = rng.standard_normal((40, 3, 3)) + 9 * np.eye(3)
+    with xlinalg.accelerate() as report:
+        for function in (scipy.linalg.logm, scipy.linalg.sqrtm):
+            function(a)
+    assert served(report) == {"scipy.linalg.logm": 1}
+    assert passed_on(report) == {"scipy.linalg.sqrtm": 1}
+
+
 @pytest.mark.parametrize("cores", [1, 2])
 def test_lapack_gains_only_by_threads(lapack_only, monkeypatch, cores):
     monkeypatch.setattr(threads, "available", lambda: cores)
@@ -75,6 +93,8 @@ def test_the_svds_limit_follows_the_width_of_the_vectors(build, largest):
         (emulator.H100, xlinalg.eig, 8, True),
         (emulator.H100, xlinalg.eigh, 2048, True),
         (emulator.H100, xlinalg.svd, 8, False),
+        (emulator.H100, xlinalg.expm, 8, False),
+        (emulator.H100, xlinalg.logm, 8, False),
         (emulator.MI300, xlinalg.eigh, 8, False),
     ],
 )

@@ -19,6 +19,7 @@ FUNCTIONS = [
     *(("scipy", name) for name in (*EIGEN, "schur", "hessenberg")),
     *(("scipy", name) for name in ("svd", "svdvals", "polar", "pinv")),
 ]
+MATRIX_FUNCTIONS = [("scipy", name) for name in ("sqrtm", "logm", "expm")]
 MODULES = {"numpy": np.linalg, "scipy": scipy.linalg}
 
 
@@ -60,7 +61,8 @@ def test_types_dtypes_and_values_are_the_librarys(forced, rng, library, name):
     general = [sample(rng, dtype) for dtype in ("f", "d", "F", "D", "i2", "i8", ">f8")]
     real_spectrum = np.triu(general[1])
     inputs = [*general, real_spectrum, real_spectrum.astype("f"), general[1][0, 0].tolist()]
-    expected = [function(a) for a in inputs]
+    # SciPy 1.18 misreads the other byte order.
+    expected = [function(a.astype("d") if a is general[-1] else a) for a in inputs]
     with forced() as report:
         for a, theirs in zip(inputs, expected, strict=True):
             assert_alike(
@@ -68,6 +70,26 @@ def test_types_dtypes_and_values_are_the_librarys(forced, rng, library, name):
             )
     assert served(report) == {f"{library}.linalg.{name}": len(inputs)}
     assert passed_on(report) == {}
+
+
+@pytest.mark.parametrize("name", ["sqrtm", "logm", "expm"])
+def test_matrix_functions_are_scipys(forced, rng, name):
+    function = getattr(scipy.linalg, name)
+    # With the second shift, real matrices have a complex root and logarithm.
+    inputs = [
+        (sample(rng, kind) / 20 + np.diag(shift)).astype(dtype)
+        for kind, dtype in ("df", "dd", "DF", "DD", "dl")
+        for shift in ([9, 9, 9, 9], [9, 9, 9, -9])
+    ]
+    # From single precision, SciPy's logarithm is double too, with rounding for imaginary parts.
+    expected = [function(a * np.float64(1) if name == "logm" else a) for a in inputs]
+    with forced() as report:
+        for a, theirs in zip(inputs, expected, strict=True):
+            ours = function(A=a)
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            tolerance = 1e-4 if a.dtype.char in "fF" else 1e-11
+            np.testing.assert_allclose(ours, theirs, atol=tolerance * abs(theirs).max())
+    assert served(report) == {f"scipy.linalg.{name}": len(inputs)}
 
 
 def test_a_wrong_triangle_or_dtype_is_noticed(rng):
@@ -90,7 +112,7 @@ def test_arguments_keep_their_meaning(forced, rng):
         lambda: scipy.linalg.polar(a[..., :3], "left"),
         lambda: scipy.linalg.eigh(a, b, lower=False, subset_by_index=[1, 2]),
         lambda: scipy.linalg.eigvals(b=b.tolist(), a=a),
-        lambda: scipy.linalg.eig(a, None, True, False),
+        lambda: scipy.linalg.eig(a[0, 0], None, True, False),
         lambda: scipy.linalg.hessenberg(a, True),
         lambda: scipy.linalg.schur(a[0, 0], sort="lhp")[2],
     ]
@@ -110,7 +132,7 @@ def test_numpys_single_precision_is_still_solved_in_double(lapack_only, forced, 
     assert not np.allclose(xlinalg.eigh(a).eigenvalues, expected, rtol=2e-7, atol=0)
 
 
-@pytest.mark.parametrize(("library", "name"), FUNCTIONS)
+@pytest.mark.parametrize(("library", "name"), FUNCTIONS + MATRIX_FUNCTIONS)
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_bad_and_odd_input_meets_the_librarys_own_answer(forced, library, name):
     function, eye = getattr(MODULES[library], name), np.eye(3)
@@ -147,8 +169,20 @@ def test_scipy_gets_an_unspoilt_input_after_a_failure(forced, rng):
     assert details(report) == ["a matrix is not finite, or has no solution"]
 
 
+def test_logm_still_warns_of_a_poor_result(forced, rng):
+    q = np.linalg.qr(rng.standard_normal((3, 3))).Q
+    good, poor = (q @ (np.diag([1.0, 2, 3]) + np.diag([x, x], 1)) @ q.T for x in (1, 1e3))
+    with pytest.warns(RuntimeWarning, match="logm result may be inaccurate"):
+        scipy.linalg.logm(poor)
+    with forced() as report:
+        scipy.linalg.logm(good)
+        with pytest.warns(RuntimeWarning, match="logm result may be inaccurate"):
+            scipy.linalg.logm(np.stack([good, poor]))
+    assert served(report) == {"scipy.linalg.logm": 2}
+
+
 def test_functions_keep_their_identity_and_come_back_as_they_were(forced):
-    functions = [getattr(MODULES[library], name) for library, name in FUNCTIONS]
+    functions = [getattr(MODULES[library], name) for library, name in FUNCTIONS + MATRIX_FUNCTIONS]
 
     def state():
         inner = [f if inspect.isfunction(f) else f.__wrapped__ for f in functions]

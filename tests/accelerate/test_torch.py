@@ -8,7 +8,7 @@ from tests.support.accelerated import details, passed_on, served
 torch = pytest.importorskip("torch", minversion="2.9")
 imported_earlier = torch.linalg.eigh
 
-NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals")
+NAMES = ("eigh", "eigvalsh", "eig", "eigvals", "svd", "svdvals", "matrix_exp")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -50,7 +50,7 @@ def test_a_wrong_triangle_or_stride_is_noticed(a):
             assert_alike(wrong, theirs)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES[:-1])  # `matrix_exp` has no `out`.
 def test_out(forced, a, name):
     function = getattr(torch.linalg, name)
     models = as_tuple(function(a))
@@ -88,7 +88,7 @@ def test_errors_are_torchs(forced, a, name):
     calls = [(a.long(),), (a.bfloat16(),), (a[0, 0, 0],), (a, "X")]
     if name != "eigvals":  # torch's own hands NaN to MKL, which crashes.
         calls.append((a * torch.nan,))
-    if name.startswith("eig"):
+    if not name.startswith("svd"):
         calls.append((a[..., :3],))
     expected = [outcome(*call) for call in calls]
     with forced() as report:
@@ -143,7 +143,8 @@ def test_torchs_derivatives_and_transforms_go_on_working(forced, a, name):
     expected = derivatives()
     with forced() as report:
         torch.testing.assert_close(derivatives(), expected)
-    assert sum(served(report).values()) == 3
+    # The exponential's derivative is another exponential.
+    assert sum(served(report).values()) == (6 if name == "matrix_exp" else 3)
 
 
 def test_small_calls_and_our_own_are_left_to_torch(rng):

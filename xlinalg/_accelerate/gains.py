@@ -25,6 +25,7 @@ class Gain(NamedTuple):
     least_batch: int = 2
     least_microseconds: float = 0
     """Of LAPACK on one core, by `_microseconds`."""
+    least_order: int = 1
     largest_order: float = math.inf
     """Of the longer side."""
     largest_rank: float = math.inf
@@ -50,6 +51,18 @@ ON_HOST = (
     Gain((), ("hessenberg",), ("python",), least_batch=16, largest_order=32),
     Gain((), ("schur",), ("python",), least_batch=32, largest_order=16),
     Gain((), _SINGULAR, ("python",), least_batch=16, largest_order=16),
+    # Our `sqrtm` is SciPy's with a check, so it never gains.
+    Gain((), ("logm",), ("python",), least_batch=4, least_order=2, largest_order=64),
+    Gain((), ("expm",), ("python",), least_batch=32, least_order=2, largest_order=64),
+    Gain(
+        (),
+        ("expm",),
+        ("torch",),
+        least_batch=8,
+        least_microseconds=2500,
+        least_order=4,
+        largest_order=64,
+    ),
     # LAPACK runs at 0.6 to 0.95 of the peer's speed on one core, so it gains only by threads. On
     # two, the `cpu` suite finds 1.4 times and more for eigh and eig, from about 20 ms on.
     Gain(
@@ -103,7 +116,7 @@ def _covers(gain: Gain, task: Task, peer: Peer) -> bool:
         task.call.name in gain.decompositions
         and peer in gain.peers
         and task.batch >= gain.least_batch
-        and max(task.m, task.n) <= gain.largest_order
+        and gain.least_order <= max(task.m, task.n) <= gain.largest_order
         and min(task.m, task.n) <= gain.largest_rank
         and _microseconds(task) >= gain.least_microseconds
         # Last, since these load libraries.

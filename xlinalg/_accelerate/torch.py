@@ -26,6 +26,7 @@ from xlinalg._accelerate.served import (
 from xlinalg._backends.gpu.cupy_device import find_gpus
 from xlinalg._decompositions.eig.api import eig, eigvals
 from xlinalg._decompositions.eigh.api import eigh
+from xlinalg._decompositions.matrix_functions.api import expm
 from xlinalg._decompositions.svd.api import svd
 
 _DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
@@ -62,6 +63,10 @@ def _svd(
     return [_Result(u, by_columns=True), _Result(s), _Result(vh, by_columns=a.is_cpu)]
 
 
+def _matrix_exp(device: str | None, a: Any) -> list[_Result]:
+    return [_Result(*_solve(expm, a, device=device))]
+
+
 def _solve(function: Function, a: Any, **options: Any) -> tuple[Any, ...]:
     """Not by the public function: a kernel runs below autograd, and may not ask about tangents."""
     # Not sooner, while torch is still being imported.
@@ -76,6 +81,7 @@ _SERVED = (
     ("eig", eig, _eig, ("linalg_eig.out",)),
     ("eigvals", eigvals, _eigvals, ("_linalg_eigvals", "linalg_eigvals.out")),
     ("svd, svdvals", svd, _svd, ("_linalg_svd", "_linalg_svd.U")),  # `pinv` calls it.
+    ("matrix_exp", expm, _matrix_exp, ("linalg_matrix_exp",)),
 )
 
 

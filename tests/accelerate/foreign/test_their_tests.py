@@ -15,10 +15,13 @@ EIGEN = "eigh eigvalsh eig eigvals"
 SUITES = {
     "numpy": (["linalg.tests.test_linalg"], "eig or svd or pinv", "numpy", f"{EIGEN} svd"),
     "scipy": (
-        [f"linalg.tests.test_{name}" for name in ("decomp", "decomp_polar", "basic", "batch")],
+        [
+            f"linalg.tests.test_{x}"
+            for x in ("decomp", "decomp_polar", "matfuncs", "basic", "batch")
+        ],
         "not test_basic or pinv",
         "scipy",
-        f"{EIGEN} schur hessenberg svd svdvals polar pinv",
+        f"{EIGEN} schur hessenberg svd svdvals polar pinv sqrtm logm expm",
     ),
     # The sparse ones take twice as long as all the others.
     "sklearn": (["decomposition.tests.test_pca"], "not sparse", "numpy", "eigh"),
