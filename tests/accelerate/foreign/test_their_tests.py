@@ -11,6 +11,8 @@ import xlinalg
 from tests.support.accelerated import served
 
 EIGEN = "eigh eigvalsh eig eigvals"
+# Of SciPy's: three on huge matrices, and the slowest of those for functions that we do not have.
+COSTLY = ("nofegfault", "orth_memory", "crash_2609", "OrdQZWorkspace", "expm_cond", "test_are")
 # The modules, pytest's -k, and what must have been served.
 SUITES = {
     "numpy": (["linalg.tests.test_linalg"], "eig or svd or pinv", "numpy", f"{EIGEN} svd"),
@@ -19,12 +21,12 @@ SUITES = {
             f"linalg.tests.test_{x}"
             for x in ("decomp", "decomp_polar", "matfuncs", "basic", "batch")
         ],
-        "not test_basic or pinv",
+        f"(not test_basic or pinv) and not ({' or '.join(COSTLY)})",
         "scipy",
         f"{EIGEN} schur hessenberg svd svdvals polar pinv sqrtm logm expm",
     ),
-    # The sparse ones take twice as long as all the others.
-    "sklearn": (["decomposition.tests.test_pca"], "not sparse", "numpy", "eigh"),
+    # The sparse ones take twice as long as all the others, and the Array API's skip themselves.
+    "sklearn": (["decomposition.tests.test_pca"], "not sparse and not array_api", "numpy", "eigh"),
 }
 
 
