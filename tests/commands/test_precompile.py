@@ -46,3 +46,16 @@ def test_a_wrong_command_says_why(monkeypatch, capsys, arguments, message):
         precompile(monkeypatch, arguments)
     told = capsys.readouterr().err
     assert any(part in told for part in message.split("|"))
+
+
+@pytest.mark.parametrize(
+    "name", ["schur", "hessenberg", "svd", "svdvals", "polar", "pinv", "sqrtm", "logm", "expm"]
+)
+def test_every_other_function_is_covered(monkeypatch, name):
+    sources = []
+    gpu = mock_gpu(monkeypatch, sources.append)
+    monkeypatch.setattr(link, "link_to", lambda index: gpu)
+    precompile(monkeypatch, f"--functions {name} --dtypes float32 --orders 6 --stacks 50")
+    count = len(sources)
+    launch(gpu.device, layout_of(getattr(xlinalg, name), "f", 6, 50))
+    assert len(sources) == count > 0
