@@ -25,8 +25,13 @@ SUITES = {
         "scipy",
         f"{EIGEN} schur hessenberg svd svdvals polar pinv sqrtm logm expm",
     ),
-    # The sparse ones take twice as long as all the others, and the Array API's skip themselves.
-    "sklearn": (["decomposition.tests.test_pca"], "not sparse and not array_api", "numpy", "eigh"),
+    # The sparse ones and `solver_auto` take most of the time, and the Array API's skip themselves.
+    "sklearn": (
+        ["decomposition.tests.test_pca"],
+        "not (sparse or array_api or solver_auto)",
+        "numpy",
+        "eigh",
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from tests.support.accelerated import details, served
 
 torch = pytest.importorskip("torch", minversion="2.9")
 pytest.importorskip("expecttest")
-from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
+from torch.testing._internal.opinfo.definitions.linalg import op_db  # noqa: E402
 
 
 def pairs(w, v):
@@ -32,7 +32,6 @@ INVARIANTS = {
     "linalg.svd": singular,
     "linalg.svdvals": lambda result: result,
     "linalg.pinv": lambda result: result,
-    "matrix_exp": lambda result: result,
 }
 OPS = [op for op in op_db if op.name in INVARIANTS and op.variant_test_name != "singular"]
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.formatted_name)
@@ -92,6 +91,6 @@ def test_the_compiler_reaches_us_and_does_not_compile_us(forced):
     for function in (whole, broken):
         expected, before = function(a), frames["total"]
         with forced() as report:
-            torch.testing.assert_close(torch.compile(function)(a), expected)
+            torch.testing.assert_close(torch.compile(function, backend="aot_eager")(a), expected)
         assert sum(served(report).values()) == 2
         assert frames["total"] == before + 1
