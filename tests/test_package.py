@@ -12,6 +12,7 @@ def test_public_names():
         "FallbackWarning",
         "LinAlgError",
         "SVDResult",
+        "accelerate",
         "eig",
         "eigh",
         "eigvals",

@@ -1,11 +1,11 @@
-"""The bar of `progress=True`."""
+"""The bars of `progress=True` and of `precompile`."""
 
 from __future__ import annotations
 
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from xlinalg._core.call import Task
 from xlinalg._core.decomposition import decomposition_of
@@ -25,6 +25,11 @@ def progress_bar(task: Task) -> Iterator[Advance]:
 
 @contextlib.contextmanager
 def counting_matrices(name: str, total: int) -> Iterator[Advance]:
+    with bar_of(name, total, " matrices") as bar:
+        yield bar.update
+
+
+def bar_of(name: str, total: int, unit: str) -> Any:
     import tqdm
 
     with warnings.catch_warnings():
@@ -32,5 +37,4 @@ def counting_matrices(name: str, total: int) -> Iterator[Advance]:
         warnings.simplefilter("ignore", tqdm.TqdmWarning)
         import tqdm.auto
 
-    with tqdm.auto.tqdm(total=total, desc=name, unit=" matrices") as bar:
-        yield bar.update
+    return tqdm.auto.tqdm(total=total, desc=name, unit=unit)
