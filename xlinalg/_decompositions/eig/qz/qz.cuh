@@ -1,0 +1,137 @@
+// The whole eigenproblem of a general pencil, as in LAPACK's xGGEV.
+//
+// In:  row-major pencils. With `b_step` zero one b serves all, and `factor` may hold its QR.
+// Out: each one's values, its vectors as columns where `left` or `right` is not null, its status.
+// Who: TEAM threads for each pencil, which are lanes of a warp or a block of THREADS. A sweep has
+//      up to BULGES bulges.
+//
+// A team has `shared_step` bytes of shared memory and `global_step` bytes of `workspace`.
+// SHARED_FORM and SHARED_BASES say what lies in which; __init__.py counts the bytes.
+#include "_backends/gpu/core/status.cuh"
+#include "_decompositions/eig/qz/qz_check.cuh"
+#include "_decompositions/eig/qz/qz_iteration.cuh"
+#include "_decompositions/eig/qz/qz_reduction.cuh"
+#include "_decompositions/eig/qz/qz_triangular.cuh"
+#include "_decompositions/eig/qz/qz_vectors.cuh"
+
+#if TEAM > XL_LANES
+using Team = Block<TEAM>;
+XL_INLINE Team make_team(void* scratch) { return {scratch}; }
+constexpr int kScratchBytes = 16 * Team::warps;
+#else
+using Team = Lanes<TEAM>;
+XL_INLINE Team make_team(void*) { return {}; }
+constexpr int kScratchBytes = 0;
+#endif
+
+// Global memory is read in sectors, so several lanes share a column that is to be reflected.
+constexpr int kGroup = SHARED_FORM ? 1 : 8;
+static_assert(kScratchBytes + sizeof(QzStage<BULGES>) <= STAGE_BYTES, "the launcher's count");
+
+// Columns are contiguous in h, t, Z and Q. In shared memory an odd stride spreads rows over the
+// banks, and in global memory it keeps them from sharing the cache's sets.
+struct Workspace {
+  unsigned char* scratch;
+  QzStage<BULGES>* stage;
+  Pencil pencil;
+  Turn* turns;
+  Scalar* taus;  // They have served before the first rotation is made, and share its memory.
+  int *rows, *columns;
+
+  XL_INLINE Workspace(int n, bool has_left, bool has_right, int shared_step,
+                      unsigned char* global) {
+    scratch = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
+    stage = reinterpret_cast<QzStage<BULGES>*>(scratch + kScratchBytes);
+    unsigned char* shared = scratch + STAGE_BYTES;
+    unsigned char*& of_form = SHARED_FORM ? shared : global;
+    unsigned char*& of_bases = SHARED_BASES ? shared : global;
+    const int line = n | 1;
+    pencil.n = n, pencil.core = {0, n - 1};
+    pencil.has_left = has_left, pencil.has_right = has_right;
+    pencil.alpha = take<Value>(of_form, n);
+    turns = take<Turn>(of_form, n), taus = reinterpret_cast<Scalar*>(turns);
+    pencil.h = {take<Scalar>(of_form, n * line), 1, line};
+    pencil.t = {take<Scalar>(of_form, n * line), 1, line};
+    pencil.qh = {take<Scalar>(of_bases, has_left * n * line), line, 1};
+    pencil.z = {take<Scalar>(of_bases, has_right * n * line), 1, line};
+    pencil.beta = take<Real>(of_form, n);
+    rows = take<int>(of_form, n), columns = take<int>(of_form, n);
+  }
+
+  template <class T>
+  static XL_INLINE T* take(unsigned char*& next, int count) {
+    T* const taken = reinterpret_cast<T*>(next);
+    next += count * sizeof(T);
+    return taken;
+  }
+};
+
+// Copies an n x n matrix. Thread r touches only rows r, r + size, ...
+template <class T>
+XL_INLINE void copy_rows(const Team& team, Matrix<T> from, Matrix<Scalar> to, int n) {
+  XL_SHARE_OUT(i, team, 0, n) {
+#pragma unroll 2
+    for (int j = 0; j < n; ++j) to(i, j) = from(i, j);
+  }
+}
+
+// One team factors a b that serves a whole stack, scaled as `qz` scales it.
+// Out: `factor`, which is t by columns and then the n - 1 taus.
+XL_KERNEL(THREADS, BLOCKS)
+factor_shared_b(const Scalar* b, int n, unsigned char* workspace, Scalar* factor) {
+  const Workspace work(n, false, false, 0, workspace);
+  const Team team = make_team(work.scratch);
+  const Pencil& p = work.pencil;
+  copy_rows(team, Matrix<const Scalar>{b, 1, n}, p.t.transposed(), n);
+  rescale(team, p.t, n);
+  team.sync();
+  factor_triangular<kGroup>(team, p, factor + n * n);
+  copy_rows(team, p.t, {factor, 1, n}, n);
+}
+
+XL_KERNEL(THREADS, BLOCKS)
+qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, long long batch, int n,
+   int is_homogeneous, int shared_step, unsigned char* workspace, long long global_step,
+   Value* values, Value* left, Value* right, Status* status) {
+  const long long matrix = (long long)blockIdx.x * (blockDim.x / TEAM) + threadIdx.x / TEAM;
+  if (matrix >= batch) return;
+  Workspace work(n, left, right, shared_step, workspace + matrix * global_step);
+  const Team team = make_team(work.scratch);
+  Pencil& p = work.pencil;
+  const auto report = [&](Status outcome) {
+    if (team.rank == 0) status[matrix] = outcome;
+  };
+
+  const Input input{{a + matrix * n * n, n}, {b + matrix * b_step, n}, work.rows, work.columns};
+  p.core = isolate_in_pencil(team, input, n);
+  Scaling scaling;
+  if (!survey_pencil(team, input, p, scaling)) return report(kNotFinite);
+  load_pencil(team, input, p, scaling);
+  const PencilSums sums = PencilSums::of(team, p, false);
+
+  // The shared factor is of no use to a pencil that was permuted.
+  if (factor && p.core.last - p.core.first == n - 1) {
+    copy_rows(team, Matrix<const Scalar>{factor, 1, n}, p.t, n);
+    XL_SHARE_OUT(k, team, 0, n - 1) work.taus[k] = factor[n * n + k];
+    team.sync();
+  } else {
+    factor_triangular<kGroup>(team, p, work.taus);
+  }
+  apply_factor<kGroup>(team, p, work.taus);
+  reduce_to_hessenberg_triangular(team, p, work.turns);
+  const Roundoff roundoff{Limits<Real>::eps * square_root(sums.of_h),
+                          Limits<Real>::eps * square_root(sums.of_t)};
+  if (!reduce_to_generalized_schur(team, p, roundoff, *work.stage)) return report(kNotConverged);
+  if (team.any(!sums.agree_with(PencilSums::of(team, p, true), n))) return report(kInconsistent);
+  write_pencil_values(team, p, scaling, is_homogeneous, values + matrix * n * (1 + is_homogeneous));
+
+  if (p.has_vectors()) unify_scales(team, p, scaling);
+  bool finite = true;
+#pragma unroll 1
+  for (int side = !p.has_left; side < 1 + p.has_right; ++side) {
+    const bool is_left = side == 0;
+    finite &= write_pencil_vectors(team, {p, is_left}, scaling, is_left ? work.rows : work.columns,
+                                   {(is_left ? left : right) + matrix * n * n, n});
+  }
+  report(finite ? kSolved : kInconsistent);
+}

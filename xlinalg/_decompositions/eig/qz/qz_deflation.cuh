@@ -1,0 +1,144 @@
+// What the QZ iteration settles without a sweep: infinite eigenvalues, and real 2 x 2 blocks.
+//
+// In: an unreduced block of a Hessenberg-triangular pencil, and shared room for one rotation.
+// The whole team calls. All must be synced on entry, and is synced on exit.
+#pragma once
+#include "_decompositions/eig/qz/qz_pencil.cuh"
+
+// Single rotations of a block. The first thread makes each from the entries, and clears what it
+// has left of one; the barrier in the next rotation, or in `finish`, shows that to the others.
+template <class Team>
+struct Turner {
+  const Team& team;
+  const Pencil& p;
+  const Span block;
+  Turn& slot;
+
+  // Turns rows k and k + 1.
+  template <class Make>
+  XL_INLINE void rows(int k, Make make) const {
+    const Span columns{larger(k - 1, block.first), p.reach(block).last};
+    turn(p.h.transposed(), p.t.transposed(), p.qh.transposed(), p.has_left, k, columns, make);
+  }
+  template <class Make>
+  XL_INLINE void columns(int k, Make make) const {
+    turn(p.h, p.t, p.z, p.has_right, k, {p.reach(block).first, smaller(k + 2, block.last)}, make);
+  }
+  XL_INLINE void clear(Scalar& entry) const {
+    if (team.rank == 0) entry = Scalar(0);
+  }
+  XL_INLINE void finish() const { team.sync(); }
+
+  template <class Make>
+  XL_INLINE void turn(Matrix<Scalar> h, Matrix<Scalar> t, Matrix<Scalar> basis, bool has_basis,
+                      int k, Span lines, Make make) const {
+    if (team.rank == 0) slot = make();
+    team.sync();
+    const Turn rotation = slot;
+    const auto apply = [&](Matrix<Scalar> m, int i) {
+      Scalar x = m(i, k), y = m(i, k + 1);
+      rotation.apply(x, y);
+      m(i, k) = x, m(i, k + 1) = y;
+    };
+    XL_SHARE_OUT(i, team, lines.first, lines.last + 1) apply(h, i), apply(t, i);
+    if (has_basis)
+      XL_SHARE_OUT(i, team, p.core.first, p.core.last + 1) apply(basis, i);
+    team.sync();
+  }
+};
+
+// Sets t(j, j) to zero and splits that infinite eigenvalue off, as LAPACK's xHGEQZ does: at the top
+// of the block if it is there, and otherwise at the bottom, to which the zero is chased.
+template <class Team>
+XL_INLINE void deflate_infinite(const Turner<Team>& turner, int j) {
+  const Matrix<Scalar> h = turner.p.h, t = turner.p.t;
+  const int last = turner.block.last;
+  turner.clear(t(j, j));
+  if (j == turner.block.first) {
+    turner.rows(j, [&] { return turn_clearing_second(h(j, j), h(j + 1, j)); });
+    turner.clear(h(j + 1, j));
+  } else {
+    for (int k = j; k <= last; ++k) {
+      const int row = smaller(k + 1, last);
+      if (k < last) {
+        turner.rows(k, [&] { return turn_clearing_second(t(k, row), t(row, row)); });
+        turner.clear(t(row, row));
+      }
+      turner.columns(k - 1, [&] { return turn_clearing_first(h(row, k - 1), h(row, k)); });
+      turner.clear(h(row, k - 1));
+    }
+  }
+  turner.finish();
+}
+
+// A real 2 x 2 block, with each matrix scaled to a norm near one. t's diagonal is not near zero.
+struct RealBlock {
+  Real h00, h01, h10, h11, t00, t01, t11;
+  int h_exponent, t_exponent;
+
+  XL_INLINE RealBlock(const Pencil& p, int k) {
+    const Matrix<Scalar> h = p.h.from(k, k), t = p.t.from(k, k);
+    h_exponent = scaling_exponent(abs1(h(0, 0)) + abs1(h(0, 1)) + abs1(h(1, 0)) + abs1(h(1, 1)));
+    t_exponent = scaling_exponent(abs1(t(0, 0)) + abs1(t(0, 1)) + abs1(t(1, 1)));
+    const Real of_h = power_of_two<Real>(h_exponent), of_t = power_of_two<Real>(t_exponent);
+    h00 = real(h(0, 0)) * of_h, h01 = real(h(0, 1)) * of_h;
+    h10 = real(h(1, 0)) * of_h, h11 = real(h(1, 1)) * of_h;
+    t00 = real(t(0, 0)) * of_t, t01 = real(t(0, 1)) * of_t, t11 = real(t(1, 1)) * of_t;
+  }
+
+  // The larger eigenvalue, or the one above the real axis. The quadratic formula is backward
+  // stable only for a diagonal t, so a copy of the block is turned to t's singular vectors.
+  XL_INLINE void find_eigenvalue(Value& alpha, Real& beta) const {
+    const Real gap = Real(0.5) * (t00 * t00 - t01 * t01 - t11 * t11), cross = t00 * t01;
+    const Real spread = abs1(gap) + magnitude(Value{gap, cross});
+    const auto clearing = [](Real x, Real y) {
+      const Turn turn = turn_clearing_second(x, y);
+      return Rotation<Real>{turn.c, real(turn.s)};
+    };
+    const auto right = gap >= 0 ? clearing(spread, cross) : clearing(cross, spread);
+    Real large = right.c * t00 + right.s * t01, below = right.s * t11;
+    const auto left = clearing(large, below);
+    left.apply(large, below);
+    Real a = h00, b = h01, c = h10, d = h11;
+    right.apply(a, b), right.apply(c, d), left.apply(a, c), left.apply(b, d);
+    // Now t = diag(large, t00 t11 / large), and beta is the geometric mean of their sizes.
+    const Real determinant = t00 * t11, sign = with_sign_of(Real(1), determinant);
+    beta = square_root(abs1(determinant));
+    const Real first = a * (beta / large), second = sign * d * (large / beta);
+    const Real mean = Real(0.5) * (first + second), half_gap = Real(0.5) * (first - second);
+    const Real discriminant = multiply_add(half_gap, half_gap, sign * b * c);
+    const Real root = square_root(abs1(discriminant));
+    alpha = discriminant < 0 ? Value{mean, root} : Value{mean + with_sign_of(root, mean)};
+  }
+};
+
+// For a block of two rows of a real pencil. Records its eigenvalues and returns true if they are a
+// conjugate pair. Otherwise makes it triangular, with the same choices as LAPACK's xLAGV2.
+template <class Team>
+XL_INLINE bool settle_real_block(const Turner<Team>& turner) {
+  const Pencil& p = turner.p;
+  const int k = turner.block.first;
+  Turn to_eigenvector{};
+  bool is_pair = false, h_is_smaller = false;
+  if (turner.team.rank == 0) {
+    const RealBlock m(p, k);
+    Value alpha;
+    Real beta;
+    m.find_eigenvalue(alpha, beta);
+    p.alpha[k] = alpha * power_of_two<Real>(-m.h_exponent), p.alpha[k + 1] = conj(p.alpha[k]);
+    p.beta[k] = p.beta[k + 1] = beta * power_of_two<Real>(-m.t_exponent);
+    is_pair = p.pairing(k) != 0;
+    Real x = beta * m.h00 - alpha.re * m.t00, y = beta * m.h01 - alpha.re * m.t01;
+    const Real lower_x = beta * m.h10, lower_y = beta * m.h11 - alpha.re * m.t11;
+    if (abs1(lower_x) + abs1(lower_y) > abs1(x) + abs1(y)) x = lower_x, y = lower_y;
+    to_eigenvector = turn_clearing_first(x, y);
+    h_is_smaller = abs1(alpha.re) <= beta;
+  }
+  if (turner.team.any(is_pair)) return turner.finish(), true;
+  turner.columns(k, [&] { return to_eigenvector; });
+  // The two first columns are now parallel, and the longer one knows the direction better.
+  const Matrix<Scalar> longer = h_is_smaller ? p.t : p.h;
+  turner.rows(k, [&] { return turn_clearing_second(longer(k, k), longer(k + 1, k)); });
+  turner.clear(p.h(k + 1, k)), turner.clear(p.t(k + 1, k));
+  return turner.finish(), false;
+}
