@@ -86,7 +86,7 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
         Value shift = corner_shift(p, last, roundoff.of_t);
         if (is_exceptional)
           shift = displaced_shift(p, block, shift, stalls / kSweepsInCycle, roundoff.of_t);
-        chain.shifts[0] = Shifts::from(shift);
+        chain.shifts[0] = BulgeShifts::from(shift);
       }
       sweep_pencil(team, p, block, chain, larger(bulges, 1), roundoff.of_t);
     }
@@ -95,14 +95,14 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
 }
 
 // Deals a window's eigenvalues out to bulges. Those of a real pencil go in pairs.
-XL_INLINE void deal_shifts(const Pencil& window, Real floor, Shifts* shifts) {
+XL_INLINE void deal_shifts(const Pencil& window, Real floor, BulgeShifts* shifts) {
   Value single = Real(0);
   bool has_single = false;
 #pragma unroll 1
   for (int k = window.n - 1; k >= 0; --k) {
     const Value shift = window.alpha[k] * inverse_of_diagonal(window.beta[k], floor);
     if (kIsComplex<Scalar> || window.pairing(k) > 0) {
-      *shifts++ = Shifts::from(shift);
+      *shifts++ = BulgeShifts::from(shift);
     } else if (window.pairing(k) == 0) {
       if (has_single) shifts->of[0] = single, shifts++->of[kDegree - 1] = shift;
       single = shift, has_single = !has_single;

@@ -8,11 +8,11 @@
 // The shifts that a bulge carries. Two, real or conjugate, keep a real pencil real.
 constexpr int kDegree = kIsComplex<Scalar> ? 1 : 2;
 
-struct Shifts {
+struct BulgeShifts {
   Value of[kDegree];
 
-  static XL_INLINE Shifts from(Value shift) {
-    Shifts shifts;
+  static XL_INLINE BulgeShifts from(Value shift) {
+    BulgeShifts shifts;
     shifts.of[kDegree - 1] = conj(shift), shifts.of[0] = shift;
     return shifts;
   }
@@ -67,12 +67,12 @@ XL_INLINE Value displaced_shift(const Pencil& p, Span block, Value shift, int at
 }
 
 // A multiple of the first column of the product of all h t^-1 - shift, for the block from `first`.
-XL_INLINE void start_bulge(const Pencil& p, int first, const Shifts& shifts, Real floor,
+XL_INLINE void start_bulge(const Pencil& p, int first, const BulgeShifts& shifts, Real floor,
                            Complex<Real> (&x)[2]) {
   x[0] = p.h(first, first) - shifts.of[0] * p.t(first, first);
   x[1] = p.h(first + 1, first);
 }
-XL_INLINE void start_bulge(const Pencil& p, int first, const Shifts& shifts, Real floor,
+XL_INLINE void start_bulge(const Pencil& p, int first, const BulgeShifts& shifts, Real floor,
                            Real (&x)[3]) {
   const Matrix<Scalar> h = p.h.from(first, first), t = p.t.from(first, first);
   const Real upper = inverse_of_diagonal(real(t(0, 0)), floor);

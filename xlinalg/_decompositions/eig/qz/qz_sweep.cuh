@@ -19,7 +19,7 @@ struct Turns {
 
 template <int kBulges>
 struct Chain {
-  Shifts shifts[kBulges];
+  BulgeShifts shifts[kBulges];
   Turns of_rows[kBulges], of_columns[kBulges];
 };
 
@@ -47,7 +47,7 @@ struct Segment {
 };
 
 // Makes the rotations of the bulge at row k, and applies them to what they were made from.
-XL_INLINE void lead_bulge(const Pencil& p, Span block, int k, const Shifts& shifts, Real floor,
+XL_INLINE void lead_bulge(const Pencil& p, Span block, int k, const BulgeShifts& shifts, Real floor,
                           Turns& of_rows, Turns& of_columns) {
   const int size = smaller(kBulgeRows, block.last + 1 - k);
   const bool is_new = k == block.first;
