@@ -158,6 +158,24 @@ def companion(d):
     return d.band(1) + (d.i == 0) * (coefficients * d.coupling() ** d.coin(1, d.n) * d.flux())
 
 
+def lumped_masses(d):
+    """Equal, or with some that are light or missing."""
+    return d.band(0) * (d.coupling() * d.coin()) ** (d.coin(1, d.n) * d.coin())
+
+
+def constrained_masses(d):
+    """Those of linear elements, and none for the multipliers of the constraints."""
+    free = d.integers(d.n // 2, d.n)
+    return (4 * d.band(0) + d.band(1) + d.band(-1)) * (d.i < free) * (d.j < free)
+
+
+def graded_masses(d):
+    """Dense, with rows or columns or both in units that differ by up to many digits."""
+    steps = d.coupling() ** (d.integers(1, 2) / d.n)
+    entries = (2 * d.uniform(d.n, d.n) - 1) * d.flux(d.n, d.n)
+    return entries * steps ** (d.i * d.coin() + (d.n - 1 - d.j) * d.coin())
+
+
 def _as_general(model):
     def general(d):
         return fill_hermitian(d.xp, model(d))
@@ -184,6 +202,11 @@ GENERAL = (
     *(asymmetric_ring, coupled_oscillators, directed_graph, markov_chain, leslie, companion),
     *map(_as_general, (dimerised_ring, lattice_with_flux)),
     *_EITHER,
+)
+# For the b of a general pencil.
+MASSES = (
+    *(lumped_masses, lumped_masses, constrained_masses, graded_masses),
+    *(asymmetric_ring, directed_graph, *_EITHER),
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 import xlinalg
-from tests.soak import models, singular
+from tests.soak import general_pencils, models, singular
 from tests.support import accuracy, forms, pencils
 
 
@@ -208,6 +208,8 @@ TRIALS = {
         Trial(eig_unbalanced, models.GENERAL, 1),
         Trial(eig_left, models.GENERAL, 1),
         Trial(eigvals, models.GENERAL, 2),
+        Trial(general_pencils.eig_pencil, models.GENERAL, 2),
+        Trial(general_pencils.eigvals_pencil, models.GENERAL, 1),
         Trial(schur, models.GENERAL, 1),
         Trial(schur_sorted, models.GENERAL, 1),
         Trial(hessenberg, models.GENERAL, 1),
