@@ -60,6 +60,8 @@ class NullVector {
                                beta == 0 ? kOfZero : exponent_of(beta) + e.b);
     alpha = times_power_of_two(alpha, e.a - largest);
     beta = times_power_of_two(beta, e.b - largest);
+    const Real for_subnormals = scale_for(larger(max_part(alpha), beta));
+    alpha *= for_subnormals, beta *= for_subnormals;
   }
 
   XL_INLINE Value entry(int i, int j) const { return beta * side.h(i, j) - alpha * side.t(i, j); }
