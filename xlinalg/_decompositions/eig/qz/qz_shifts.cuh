@@ -21,7 +21,7 @@ struct BulgeShifts {
 // 1 / x, with `floor` for a smaller x: an earlier bulge of the chain may have left one.
 template <class T>
 XL_INLINE T inverse_of_diagonal(T x, Real floor) {
-  if (max_part(x) < floor) x = T(floor);
+  if (abs1(x) < floor) x = T(floor);
   if constexpr (kIsComplex<T>) return conj(x) * reciprocal(abs2(x));
   else return reciprocal(x);
 }
