@@ -71,7 +71,6 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
 
     const Turner<Team> turner{team, p, block, chain.of_rows[0].of[0]};
     if (block.first == last) {
-      if (infinite >= 0) turner.clear(p.t(last, last));
       if (team.rank == 0) record_eigenvalue(p, last, p.h(last, last), p.t(last, last));
       turner.finish();
       --last;
@@ -85,7 +84,7 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
       if (bulges == 0 && team.rank == 0) {
         Value shift = corner_shift(p, last, roundoff.of_t);
         if (is_exceptional)
-          shift = displaced_shift(p, block, shift, stalls / kSweepsInCycle, roundoff.of_t);
+          shift = shift_out_of_cycle(p, block, shift, stalls / kSweepsInCycle, roundoff.of_t);
         chain.shifts[0] = BulgeShifts::from(shift);
       }
       sweep_pencil(team, p, block, chain, larger(bulges, 1), roundoff.of_t);

@@ -52,18 +52,57 @@ XL_INLINE Value corner_shift(const Pencil& p, int last, Real floor) {
   return origin + (abs1(large - corner) < abs1(small - corner) ? large : small);
 }
 
-// Breaks a cycle, by moving the usual shift in a direction that differs with every attempt. The
-// distance is in turn the corner's coupling to the rest, which parts two close clusters, and the
-// size of the corner itself.
-XL_INLINE Value displaced_shift(const Pencil& p, Span block, Value shift, int attempt, Real floor) {
+// An eigenvalue of the block's last few rows, by Newton's method on their determinant from `start`.
+// If that goes astray, `start` itself.
+XL_INLINE Value nearby_eigenvalue(const Pencil& p, Span block, Value start) {
+  constexpr int kMostRows = 8, kMostSteps = 64;
+  constexpr Real eps = Limits<Real>::eps;
+  const int top = larger(block.first, block.last + 1 - kMostRows), size = block.last + 1 - top;
+  const Matrix<Scalar> h = p.h.from(top, top), t = p.t.from(top, top);
+  Value z = start;
+#pragma unroll 1
+  for (int steps = 0; steps < kMostSteps; ++steps) {
+    // Elimination without division leaves the determinant in the last entry of `row`.
+    Value row[kMostRows], slope[kMostRows];
+#pragma unroll 1
+    for (int j = 0; j < size; ++j) row[j] = h(0, j) - z * t(0, j), slope[j] = -t(0, j);
+    Real scale = 1;
+#pragma unroll 1
+    for (int i = 1; i < size; ++i) {
+      const Value pivot = row[i - 1] * scale, pivot_slope = slope[i - 1] * scale;
+      const Scalar below = h(i, i - 1) * scale;
+      Real peak = 0;
+#pragma unroll 1
+      for (int j = i; j < size; ++j) {
+        const Value entry = h(i, j) - z * t(i, j);
+        row[j] = pivot * entry - below * row[j];
+        slope[j] = pivot_slope * entry - pivot * t(i, j) - below * slope[j];
+        peak = larger(peak, larger(max_part(row[j]), max_part(slope[j])));
+      }
+      scale = scale_for(peak);
+    }
+    const Value step = divide(row[size - 1], slope[size - 1]);
+    z -= step;
+    if (!(abs1(z) < 1 / (eps * eps))) return start;
+    if (abs1(step) <= eps * abs1(z)) break;
+  }
+  return z;
+}
+
+// The shift for the `attempt`th try, from one, to break a cycle. It moves the usual shift, in
+// another direction every time. No distance suits all cycles: the eigenvalues among which one is
+// caught can be far closer together than any entry shows. So every other try goes on to find one.
+XL_INLINE Value shift_out_of_cycle(const Pencil& p, Span block, Value shift, int attempt,
+                                   Real floor) {
   const auto coupling = [&](int k) {
     return abs1(p.h(k, k - 1) * inverse_of_diagonal(p.t(k - 1, k - 1), floor));
   };
   Real distance = coupling(larger(block.first + 1, block.last - 1));
-  if (attempt % 2 == 0) distance += coupling(block.last);
+  if (attempt % 4 != 1) distance += coupling(block.last);
   const Real slope = Real(attempt * 37 % 64 - 31) / 16;
   const Real length = Real(attempt & 2 ? -0.75 : 0.75) * distance * reciprocal(1 + slope * slope);
-  return shift + Value{1 - slope * slope, 2 * slope} * length;
+  shift += Value{1 - slope * slope, 2 * slope} * length;
+  return attempt % 2 ? nearby_eigenvalue(p, block, shift) : shift;
 }
 
 // A multiple of the first column of the product of all h t^-1 - shift, for the block from `first`.
