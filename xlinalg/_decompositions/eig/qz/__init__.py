@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -126,6 +127,7 @@ def _supports(device: Gpu, task: Task) -> str | None:
     return _supports_order(device, task)
 
 
-METHOD = kernel_method(
-    "qz", "qz", "pencils: Hessenberg-triangular reduction and the QZ iteration", plan, _supports
+_SUMMARY = "pencils: Hessenberg-triangular reduction and the QZ iteration"
+METHOD = dataclasses.replace(
+    kernel_method("qz", "qz", _SUMMARY, plan, _supports), needed_options=("generalized",)
 )

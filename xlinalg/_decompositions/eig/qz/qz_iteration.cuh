@@ -58,18 +58,18 @@ XL_INLINE int find_infinite(const Team& team, const Pencil& p, Span block, Real 
 template <int kBulges, class Team, class Aim>
 XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
                           Chain<kBulges>& chain, Aim aim) {
-  Span block{p.core.first, p.core.last};
-  int last = p.core.last, stalls = 0;
-  for (int rounds = 40 * p.n + 200; last >= p.core.first; --rounds) {
-    if (rounds == 0) return false;
+  Span block = p.core;
+  int last = p.core.last, stalls = 0, rounds = 40 * p.n + 200;
+  // Finds the last unreduced block, and returns whether it could be made smaller without a sweep.
+  const auto deflate = [&] {
     const Span before = block;
     block = find_block(team, p, last, stalls < kPatientSweeps ? kSafeSquare<Real> : roundoff.of_h);
     if (block.first != before.first || block.last != before.last) stalls = 0;
-    const int infinite = find_infinite(team, p, block, roundoff.of_t);
+    // As in LAPACK, an eigenvalue that has split off keeps its beta, however small.
+    const int infinite = block.first < last ? find_infinite(team, p, block, roundoff.of_t) : -1;
     team.sync();
-    if (team.rank == 0 && block.first > p.core.first) p.h(block.first, block.first - 1) = Scalar(0);
-
     const Turner<Team> turner{team, p, block, chain.of_rows[0].of[0]};
+    if (block.first > p.core.first) turner.clear(p.h(block.first, block.first - 1));
     if (block.first == last) {
       if (team.rank == 0) record_eigenvalue(p, last, p.h(last, last), p.t(last, last));
       turner.finish();
@@ -79,18 +79,25 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff,
     } else if (!kIsComplex<Scalar> && block.first == last - 1) {
       if (settle_real_block(turner)) last -= 2;
     } else {
-      const bool is_exceptional = ++stalls % kSweepsInCycle == 0;
-      const int bulges = is_exceptional ? 0 : aim(block);
-      if (bulges == 0 && team.rank == 0) {
-        Value shift = corner_shift(p, last, roundoff.of_t);
-        if (is_exceptional)
-          shift = shift_out_of_cycle(p, block, shift, stalls / kSweepsInCycle, roundoff.of_t);
-        chain.shifts[0] = BulgeShifts::from(shift);
-      }
-      sweep_pencil(team, p, block, chain, larger(bulges, 1), roundoff.of_t);
+      return false;
     }
+    return true;
+  };
+
+  for (;;) {
+    // An inner loop, so that the teams of a warp start their sweeps together.
+    while (last >= p.core.first && --rounds > 0 && deflate()) continue;
+    if (last < p.core.first || rounds == 0) return last < p.core.first;
+    const bool is_exceptional = ++stalls % kSweepsInCycle == 0;
+    const int bulges = is_exceptional ? 0 : aim(block);
+    if (bulges == 0 && team.rank == 0) {
+      Value shift = corner_shift(p, last, roundoff.of_t);
+      if (is_exceptional)
+        shift = shift_out_of_cycle(p, block, shift, stalls / kSweepsInCycle, roundoff.of_t);
+      chain.shifts[0] = BulgeShifts::from(shift);
+    }
+    sweep_pencil(team, p, block, chain, larger(bulges, 1), roundoff.of_t);
   }
-  return true;
 }
 
 // Deals a window's eigenvalues out to bulges. Those of a real pencil go in pairs.
