@@ -36,6 +36,8 @@ class Method:
     """Whether it waits for the GPU even with errors="nan"."""
     shortcut: Callable[[Layout], Shortcut | None] = lambda layout: None
     """For a host call so short that the engine's own steps would take longer than the solve."""
+    needed_options: tuple[str, ...] = ()
+    """Options that are true in every call that it serves. `show_config` sets them to probe it."""
 
 
 class Point(NamedTuple):

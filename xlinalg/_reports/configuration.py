@@ -104,7 +104,8 @@ def _routes(gpus: list[Any]) -> Iterator[tuple[str, str]]:
             *[True] * (len(row.options._fields) - len(row.options._field_defaults))
         )
         for method in row.methods if row.functions else ():
-            probes.setdefault(method.route, Call(row.name, options, route=method.route))
+            needed = options._replace(**dict.fromkeys(method.needed_options, True))
+            probes.setdefault(method.route, Call(row.name, needed, route=method.route))
             on_gpu[method.route] = method.on_gpu
     for route in sorted(probes, key=lambda route: not on_gpu[route]):
         yield route, _availability(probes[route], gpus) if on_gpu[route] else "available on cpu"
