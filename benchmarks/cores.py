@@ -58,6 +58,11 @@ def _serve(pipe: Any) -> None:
 
 
 def _solve(call: str, piece: np.ndarray, options: dict[str, Any]) -> Any:
+    if call == "pencil":
+        # Each item is an (a, b). SciPy's `eig` would spend most of a small pencil's time in Python.
+        ggev = scipy.linalg.get_lapack_funcs("ggev", (piece,))
+        lwork = int(ggev(*piece[0], lwork=-1)[-2][0].real)
+        return [ggev(a, b, compute_vl=0, lwork=lwork) for a, b in piece][:1]
     if piece.shape[-1] <= 32 and hasattr(np.linalg, call):
         result = getattr(np.linalg, call)(piece, **options)
         return tuple(x[:1] for x in result) if isinstance(result, tuple) else result[:1]

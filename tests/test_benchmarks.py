@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import checks
+import xlinalg
+from benchmarks import checks, suite_pencils
 from benchmarks.__main__ import main
 from benchmarks.harness import gaussian
 
@@ -52,3 +53,13 @@ def test_nan_in_the_last_piece_of_a_stack_is_caught(monkeypatch):
     result.eigenvalues[-1, 0] = np.nan
     with pytest.raises(ArithmeticError):
         checks.check("eigh", a, result)
+
+
+def test_one_wrong_eigenvalue_of_a_pencil_is_caught():
+    a, b = (gaussian(np, 50, 8, "float64", hermitian=False, seed=seed) for seed in (0, 1))
+    b[3, 0] = 0
+    values, vectors = xlinalg.eig(a, b)
+    assert suite_pencils.check(a, b, values, vectors) < 20
+    values[37, 2] += 1e-9
+    with pytest.raises(ArithmeticError):
+        suite_pencils.check(a, b, values, vectors)
