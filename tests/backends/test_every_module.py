@@ -3,7 +3,7 @@
 import pytest
 
 import xlinalg
-from tests.support import accuracy, forms, matrices, singular
+from tests.support import accuracy, forms, general_pencils, matrices, singular
 from tests.support.instantiations import CALLS, covering_calls
 
 DISTINCT_MATRICES = 3
@@ -27,8 +27,20 @@ def solve(name, a, xp):
         w, v = xlinalg.eigh(a, 4 * xp.eye(a.shape[-1], dtype=a.dtype))
         return 4 * w, 2 * v
     function, options = CALLS[name]
+    if options.get("with_b"):
+        options = {"b": right_side(a), "homogeneous_eigvals": True} | options
+        del options["with_b"]
     results = function(a, **options)
     return results if isinstance(results, tuple) else [results]
+
+
+def right_side(a):
+    """The b of a general pencil."""
+    return a[:, ::-1].swapaxes(1, 2)
+
+
+def assert_pencil(a, *results):
+    general_pencils.assert_solved(a, right_side(a), *results)
 
 
 def assert_both_sides(a, w, left, right):
@@ -42,6 +54,8 @@ CHECKS = {
     "pencil": accuracy.assert_eigh,
     "eig": assert_both_sides,
     "eigvals": accuracy.assert_eigvals,
+    "eig_pencil": assert_pencil,
+    "eigvals_pencil": assert_pencil,
     "schur": forms.assert_schur,
     "sorted": forms.assert_schur,
     "hessenberg": forms.assert_hessenberg,

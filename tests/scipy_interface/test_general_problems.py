@@ -87,7 +87,7 @@ def test_public_pencils():
 
 def test_a_pencil_on_a_gpu_goes_through_the_host_with_a_warning(kernels, rng, monkeypatch):
     a, b = matrices.gaussian(rng, (2, 3, 6, 6), float)
-    with pytest.warns(xlinalg.FallbackWarning, match="generalized general"):
+    with pytest.warns(xlinalg.FallbackWarning, match='generalized general.*route="qz"'):
         w, v = kernels.call(xlinalg.eig, a, b, homogeneous_eigvals=True)
     pencils.assert_general_pencil(a, b, w, v)
     monkeypatch.setenv("XLINALG_STRICT", "1")

@@ -20,6 +20,8 @@ CALLS = {
     "pencil": (xlinalg.eigh, {"with_b": True}),
     "eig": (xlinalg.eig, {"left": True}),
     "eigvals": (xlinalg.eigvals, {}),
+    "eig_pencil": (xlinalg.eig, {"with_b": True, "left": True, "route": "qz"}),
+    "eigvals_pencil": (xlinalg.eigvals, {"with_b": True, "route": "qz"}),
     "schur": (xlinalg.schur, {}),
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),

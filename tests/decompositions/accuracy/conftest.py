@@ -48,8 +48,8 @@ class Forced:
 
 
 def fixture_of(decomposition, *functions):
-    # The tests of pencils have the one method that needs b.
-    methods = [m for m in DECOMPOSITIONS[decomposition].methods if m.name != "lapack_qz"]
+    # The tests of pencils have the methods that need b.
+    methods = [m for m in DECOMPOSITIONS[decomposition].methods if not m.name.endswith("qz")]
 
     @pytest.fixture(params=methods, ids=lambda method: f"{method.route}-{method.name}")
     def forced(request):
