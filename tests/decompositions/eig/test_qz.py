@@ -91,7 +91,9 @@ def test_a_shared_b_is_factored_once(rng, dtype, n):
     a, b = matrices.gaussian(rng, (3, n, n), dtype), matrices.gaussian(rng, (n, n), dtype)
     # The last pencil is permuted, and so cannot use the factor.
     a[-1, 1, 1:], b[1, 1:] = 0, 0
-    pencils.assert_solved(a, b, *solve(a, b))
+    results = solve(a, b)
+    pencils.assert_solved(a, b, *results)
+    assert_same_bits(results, solve(a, np.stack([b] * 3)))
     task = task_of(xlinalg.eig, dtype, n, 3, with_b=True)
     task = task._replace(operands=(task.operands[0], task.operands[1]._replace(is_shared=True)))
     first, _ = schedule_for(emulator.H100, qz.plan, task).launches
@@ -153,6 +155,13 @@ def test_a_cycle_inside_a_cluster_ends(gap):
 def test_a_subnormal_alpha_still_gets_its_vectors():
     a = np.array([[0, -1e-268, -1e109], [0, -1e32, -1e168], [1e-179, -1e-265, 1e-146]])
     b = np.array([[0, 0, -1e194], [-1e197, 1e162, -1e209], [0, 0, 0]])
+    pencils.assert_solved(a, b, *solve(a, b))
+
+
+def test_a_beta_below_the_range_is_lifted_with_its_alpha():
+    phase = np.exp(2j * np.pi / 3)
+    a = np.array([[0, 1e-262, 0], [1e-242, 0, 0], [0, 0, 1e46]]) * phase.conj()
+    b = np.array([[1e-78 * phase.conj(), 0, 0], [1e-272, 1e-157 * phase, 0], [0, 0, 1e-78]])
     pencils.assert_solved(a, b, *solve(a, b))
 
 

@@ -12,15 +12,18 @@ XL_INLINE Exponents exponents_at(const Pencil& p, Scaling scaling, int k) {
   return p.is_in_core(k) ? scaling.core : Exponents{0, 0};
 }
 
-// A power of two for both of alpha 2^-e.a and beta 2^-e.b. It is zero unless one would overflow, or
-// would lose digits to underflow while both are small beside their matrices.
-XL_INLINE int common_lift(Value alpha, Real beta, Exponents e) {
-  constexpr int kHighest = Limits<Real>::max_exponent;
-  const int of_alpha = exponent_of(max_part(alpha)), of_beta = exponent_of(beta);
-  const int highest = larger(of_alpha - e.a, of_beta - e.b);
-  const int lowest = smaller(is_zero(alpha) ? 0 : of_alpha - e.a, beta == 0 ? 0 : of_beta - e.b);
-  const int wanted = smaller(exponent_of(kSafeSquare<Real>) - lowest, -larger(of_alpha, of_beta));
-  return smaller(larger(wanted, 0), kHighest - highest);
+// A power of two for both of alpha 2^-own.a and beta 2^-own.b. It is zero unless one would
+// overflow, or would lose digits to underflow while both are small beside their matrices.
+XL_INLINE int common_lift(Value alpha, Real beta, Exponents own, Exponents whole) {
+  if (is_zero(alpha) && beta == 0) return 0;
+  const int of_alpha = exponent_of(max_part(alpha)) - own.a, of_beta = exponent_of(beta) - own.b;
+  if (is_zero(alpha) || beta == 0) {
+    const int only = is_zero(alpha) ? of_beta : of_alpha;
+    return larger(exponent_of(kSafeSquare<Real>), smaller(only, Limits<Real>::max_exponent)) - only;
+  }
+  const int wanted = smaller(exponent_of(kSafeSquare<Real>) - smaller(of_alpha, of_beta),
+                             -larger(of_alpha + whole.a, of_beta + whole.b));
+  return smaller(larger(wanted, 0), Limits<Real>::max_exponent - larger(of_alpha, of_beta));
 }
 
 template <class Team>
@@ -34,7 +37,7 @@ XL_INLINE void write_pencil_values(const Team& team, const Pencil& p, Scaling sc
     const Real beta = p.beta[k];
     const Exponents e = exponents_at(p, scaling, k);
     if (is_homogeneous) {
-      const int lift = common_lift(alpha, beta, e);
+      const int lift = common_lift(alpha, beta, e, scaling.whole);
       values[k] = unscaled_eigenvalue<Scalar>(alpha, lift - e.a);
       values[p.n + k] = times_power_of_two(beta, lift - e.b);
     } else if (beta == 0) {
