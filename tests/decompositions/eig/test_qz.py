@@ -227,7 +227,7 @@ def test_launches_fit_and_workspace_is_at_most_four_times_the_chunk(facts, dtype
     for n, batch, options in itertools.product([*range(1, 200, 3), 5000], [1, 999], sides):
         task = task_of(xlinalg.eig, dtype, n, batch, with_b=True, **options)
         schedule = schedule_for(facts, qz.plan, task)
-        assert schedule.workspace_bytes <= 4 * batch * task.operand_bytes
+        assert schedule.workspace_bytes <= 4 * batch * task.matrix_bytes
         assert all(0 < launch.shared_bytes <= facts.shared_bytes for launch in schedule.launches)
 
 

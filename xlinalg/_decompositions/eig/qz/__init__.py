@@ -77,7 +77,11 @@ def _memory(task: Task, shape: Shape, facts: DeviceFacts) -> Memory:
     form = 2 * matrix + n * (value + 2 * scalar + task.real_dtype.itemsize + 2 * 4)
     bases = (task.options.left + task.options.right) * matrix
     room = facts.shared_bytes - stage - 2 * value
-    return Memory(stage, form, bases, form <= room, form + bases <= room)
+    shares_bases = form + bases <= room
+    # In global memory the second basis borrows a result's room.
+    return Memory(
+        stage, form, bases if shares_bases else min(bases, matrix), form <= room, shares_bases
+    )
 
 
 def plan(schedule: Schedule[Task]) -> None:

@@ -38,8 +38,7 @@ struct Workspace {
   Scalar* taus;  // They have served before the first rotation is made, and share its memory.
   int *rows, *columns;
 
-  XL_INLINE Workspace(int n, bool has_left, bool has_right, int shared_step,
-                      unsigned char* global) {
+  XL_INLINE Workspace(int n, bool has_left, Value* right, int shared_step, unsigned char* global) {
     scratch = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
     stage = reinterpret_cast<QzStage<BULGES>*>(scratch + kScratchBytes);
     unsigned char* shared = scratch + STAGE_BYTES;
@@ -47,13 +46,15 @@ struct Workspace {
     unsigned char*& of_bases = SHARED_BASES ? shared : global;
     const int line = n | 1;
     pencil.n = n, pencil.core = {0, n - 1};
-    pencil.has_left = has_left, pencil.has_right = has_right;
+    pencil.has_left = has_left, pencil.has_right = right;
     pencil.alpha = take<Value>(of_form, n);
     turns = take<Turn>(of_form, n), taus = reinterpret_cast<Scalar*>(turns);
     pencil.h = {take<Scalar>(of_form, n * line), 1, line};
     pencil.t = {take<Scalar>(of_form, n * line), 1, line};
-    pencil.qh = {take<Scalar>(of_bases, has_left * n * line), line, 1};
-    pencil.z = {take<Scalar>(of_bases, has_right * n * line), 1, line};
+    // The left vectors are finished first. Till then Q^H can lie where the right ones will.
+    if (!SHARED_BASES && right) pencil.qh = {reinterpret_cast<Scalar*>(right), n, 1};
+    else pencil.qh = {take<Scalar>(of_bases, has_left * n * line), line, 1};
+    pencil.z = {take<Scalar>(of_bases, pencil.has_right * n * line), 1, line};
     pencil.beta = take<Real>(of_form, n);
     rows = take<int>(of_form, n), columns = take<int>(of_form, n);
   }
@@ -79,7 +80,7 @@ XL_INLINE void copy_rows(const Team& team, Matrix<T> from, Matrix<Scalar> to, in
 // Out: `factor`, which is t by columns and then the n - 1 taus.
 XL_KERNEL(THREADS, BLOCKS)
 factor_shared_b(const Scalar* b, int n, unsigned char* workspace, Scalar* factor) {
-  const Workspace work(n, false, false, 0, workspace);
+  const Workspace work(n, false, nullptr, 0, workspace);
   const Team team = make_team(work.scratch);
   const Pencil& p = work.pencil;
   copy_rows(team, Matrix<const Scalar>{b, 1, n}, p.t.transposed(), n);
@@ -95,6 +96,8 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
    Value* values, Value* left, Value* right, Status* status) {
   const long long matrix = (long long)blockIdx.x * (blockDim.x / TEAM) + threadIdx.x / TEAM;
   if (matrix >= batch) return;
+  if (left) left += matrix * n * n;
+  if (right) right += matrix * n * n;
   Workspace work(n, left, right, shared_step, workspace + matrix * global_step);
   const Team team = make_team(work.scratch);
   Pencil& p = work.pencil;
@@ -131,7 +134,7 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   for (int side = !p.has_left; side < 1 + p.has_right; ++side) {
     const bool is_left = side == 0;
     finite &= write_pencil_vectors(team, {p, is_left}, scaling, is_left ? work.rows : work.columns,
-                                   {(is_left ? left : right) + matrix * n * n, n});
+                                   {is_left ? left : right, n});
   }
   report(finite ? kSolved : kInconsistent);
 }

@@ -178,5 +178,6 @@ XL_INLINE bool write_pencil_vectors(const Team& team, const Side& side, Scaling 
       if (is_pair) vectors(origin[i], k + 1) = conj(y);
     }
   }
+  team.sync();
   return !team.any(!finite);
 }
