@@ -118,7 +118,8 @@ def plan(schedule: Schedule[Task]) -> None:
         blocks_for(task.batch, teams),
         teams * shape.team,
         *(a, b, 0 if is_shared else n * n, factor, task.batch, n, int(task.options.homogeneous)),
-        *(shared_step, workspace, global_step, *outputs, status),
+        *(shared_step, workspace, global_step),
+        *(*outputs, status),
         shared_bytes=teams * shared_step,
     )
 
