@@ -59,15 +59,15 @@ class Memory(NamedTuple):
 
 
 def _stage_bytes(task: Task, shape: Shape, lanes: int) -> int:
-    """`QzStage` in qz_iteration.cuh, after a block's scratch."""
+    """`Stage` in qz.cuh, after a block's scratch."""
     scalar, value = task.dtype.itemsize, task.complex_dtype.itemsize
     degree = 1 if task.dtype.kind == "c" else 2
-    bulge = degree * (value + 4 * scalar)
+    bulge, of_input = degree * (value + 4 * scalar), 2 * value + 4 * 4
     if shape.bulges == 1:
-        return bulge
+        return bulge + of_input
     order = degree * shape.bulges
     window = bulge + order * (2 * (order | 1) * scalar + value + task.real_dtype.itemsize)
-    return 16 * (shape.team // lanes) + shape.bulges * bulge + window
+    return 16 * (shape.team // lanes) + shape.bulges * bulge + window + of_input
 
 
 def _memory(task: Task, shape: Shape, facts: DeviceFacts) -> Memory:

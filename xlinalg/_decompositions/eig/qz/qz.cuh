@@ -26,13 +26,20 @@ constexpr int kScratchBytes = 0;
 
 // Global memory is read in sectors, so several lanes share a column that is to be reflected.
 constexpr int kGroup = SHARED_FORM ? 1 : 8;
-static_assert(kScratchBytes + sizeof(QzStage<BULGES>) <= STAGE_BYTES, "the launcher's count");
+
+// Always in shared memory. What is known of the input waits here, and leaves the registers free.
+struct Stage {
+  QzStage<BULGES> iteration;
+  PencilSums sums;
+  Scaling scaling;
+};
+static_assert(kScratchBytes + sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
 
 // Columns are contiguous in h, t, Z and Q. In shared memory an odd stride spreads rows over the
 // banks, and in global memory it keeps them from sharing the cache's sets.
 struct Workspace {
   unsigned char* scratch;
-  QzStage<BULGES>* stage;
+  Stage* stage;
   Pencil pencil;
   Turn* turns;
   Scalar* taus;  // They have served before the first rotation is made, and share its memory.
@@ -40,7 +47,7 @@ struct Workspace {
 
   XL_INLINE Workspace(int n, bool has_left, Value* right, int shared_step, unsigned char* global) {
     scratch = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
-    stage = reinterpret_cast<QzStage<BULGES>*>(scratch + kScratchBytes);
+    stage = reinterpret_cast<Stage*>(scratch + kScratchBytes);
     unsigned char* shared = scratch + STAGE_BYTES;
     unsigned char*& of_form = SHARED_FORM ? shared : global;
     unsigned char*& of_bases = SHARED_BASES ? shared : global;
@@ -111,6 +118,8 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   if (!survey_pencil(team, input, p, scaling)) return report(kNotFinite);
   load_pencil(team, input, p, scaling);
   const PencilSums sums = PencilSums::of(team, p, false);
+  Stage& stage = *work.stage;
+  if (team.rank == 0) stage.sums = sums, stage.scaling = scaling;
 
   // The shared factor is of no use to a pencil that was permuted.
   if (factor && p.core.last - p.core.first == n - 1) {
@@ -122,19 +131,22 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   }
   apply_factor<kGroup>(team, p, work.taus);
   reduce_to_hessenberg_triangular(team, p, work.turns);
-  const Roundoff roundoff{Limits<Real>::eps * square_root(sums.of_h),
-                          Limits<Real>::eps * square_root(sums.of_t)};
-  if (!reduce_to_generalized_schur(team, p, roundoff, *work.stage)) return report(kNotConverged);
-  if (team.any(!sums.agree_with(PencilSums::of(team, p, true), n))) return report(kInconsistent);
-  write_pencil_values(team, p, scaling, is_homogeneous, values + matrix * n * (1 + is_homogeneous));
+  const Roundoff roundoff{Limits<Real>::eps * square_root(stage.sums.of_h),
+                          Limits<Real>::eps * square_root(stage.sums.of_t)};
+  if (!reduce_to_generalized_schur(team, p, roundoff, stage.iteration))
+    return report(kNotConverged);
+  if (team.any(!stage.sums.agree_with(PencilSums::of(team, p, true), n)))
+    return report(kInconsistent);
+  write_pencil_values(team, p, stage.scaling, is_homogeneous,
+                      values + matrix * n * (1 + is_homogeneous));
 
-  if (p.has_vectors()) unify_scales(team, p, scaling);
+  if (p.has_vectors()) unify_scales(team, p, stage.scaling);
   bool finite = true;
 #pragma unroll 1
   for (int side = !p.has_left; side < 1 + p.has_right; ++side) {
     const bool is_left = side == 0;
-    finite &= write_pencil_vectors(team, {p, is_left}, scaling, is_left ? work.rows : work.columns,
-                                   {is_left ? left : right, n});
+    finite &= write_pencil_vectors(team, {p, is_left}, stage.scaling,
+                                   is_left ? work.rows : work.columns, {is_left ? left : right, n});
   }
   report(finite ? kSolved : kInconsistent);
 }
