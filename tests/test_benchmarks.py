@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import checks, suite_functions, suite_funm
+import xlinalg
+from benchmarks import checks, suite_functions, suite_funm, suite_pencils
 from benchmarks.__main__ import main
 from benchmarks.harness import Selection, gaussian
 
@@ -72,3 +73,13 @@ def test_one_wrong_entry_of_a_matrix_function_is_caught():
     square[7, 2, 3] += 1e-9
     with pytest.raises(ArithmeticError):
         suite_funm.check_square(a, v, square)
+
+
+def test_one_wrong_eigenvalue_of_a_pencil_is_caught():
+    a, b = (gaussian(np, 50, 8, "float64", hermitian=False, seed=seed) for seed in (0, 1))
+    b[3, 0] = 0
+    values, vectors = xlinalg.eig(a, b)
+    assert suite_pencils.check(a, b, values, vectors) < 20
+    values[37, 2] += 1e-9
+    with pytest.raises(ArithmeticError):
+        suite_pencils.check(a, b, values, vectors)
