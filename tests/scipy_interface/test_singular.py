@@ -65,7 +65,11 @@ def test_a_tensor_comes_back_as_numpy_unless_scipy_would_refuse_it(name):
 
 
 @pytest.fixture
-def _drop_in(target, monkeypatch):
+def _drop_in(target, monkeypatch, request):
+    given = request.node.callspec.params
+    if given.get("overwrite_a") and (given["order"], given["ndim"]) == ("F", 2):
+        reason = "SciPy 1.18 demands that the input be destroyed, and our SVD never writes it"
+        request.applymarker(pytest.mark.xfail(given["dtyp"] is not int, reason=reason, strict=True))
     if isinstance(target, targets.Emulator):
         pytest.skip("their many dtypes and sizes would each cost a compilation")
     modules = {"svd": test_decomp, "svdvals": test_decomp, "polar": test_decomp_polar}
