@@ -1,3 +1,4 @@
+import gc
 import os
 
 import numpy as np
@@ -23,6 +24,11 @@ def pytest_configure(config):
         gpus, reason = find_gpus()
         if not any(gpu.facts.platform == platform for gpu in gpus):
             raise pytest.UsageError(f"these tests need a {platform} GPU. {reason or ''}")
+
+
+def pytest_collection_finish():
+    # Every full collection would otherwise walk through all of torch, JAX and the tests.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,7 @@ from tests.emulator import H100, nvrtc, spills
 from tests.support.instantiations import instantiations
 
 pytest.importorskip("cuda.pathfinder")
+pytestmark = pytest.mark.slow
 
 A100 = emulator.HOPPER._replace(architecture="sm_80", shared_bytes=163 * 1024, processors=108)
 

@@ -3,8 +3,12 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.support.wheels import ROOT, Installation, copy_source, run
 from xlinalg._backends.cpu.simd.builds import BUILDS, load
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_install_with_a_compiler_has_every_build(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 import xlinalg
 from tests.support import accuracy, forms, matrices, matrix_functions, targets
 
+pytestmark = pytest.mark.slow
 precisions = pytest.mark.parametrize("precision", ["single", "double"])
 
 

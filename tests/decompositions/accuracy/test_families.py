@@ -6,6 +6,8 @@ import pytest
 import xlinalg
 from tests.support import accuracy, forms, matrices
 
+pytestmark = pytest.mark.slow
+
 # Orders that run everywhere, and those that the emulator would take too long for.
 ORDERS = {
     "tiny": ([2, 3], [1, 4]),

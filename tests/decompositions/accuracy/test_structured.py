@@ -69,18 +69,19 @@ def test_noise_between_equal_eigenvalues(target):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
-@pytest.mark.usefixtures("both_host_routes")
 def test_values_of_sparse_graphs(dtype):
     edges = np.tril(np.random.default_rng(0).random((2000, 40, 40)) < 0.05, -1)
     a = (edges | edges.mT).astype(dtype)
-    w = xlinalg.eigvalsh(a)
-    accuracy.assert_eigvalsh(a, w)
-    assert w[1155, 9] == pytest.approx(-0.8621, abs=1e-4)
-    accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(a, subset_by_index=(5, 30)), slice(5, 31))
-    accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(a, np.eye(40, dtype=dtype)))
-    for driver in ("ev", "evd", "evr", "evx"):
-        accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(a, driver=driver))
-    accuracy.assert_eigvalsh(a, xlinalg.scipy.linalg.eigvalsh(a))
+    found = [xlinalg.eigvalsh(a, driver=driver) for driver in ("ev", "evd", "evr", "evx")]
+    found.append(xlinalg.scipy.linalg.eigvalsh(a))
+    subsets = []
+    for route in ("simd", "lapack"):
+        found.append(xlinalg.eigvalsh(a, route=route))
+        assert found[-1][1155, 9] == pytest.approx(-0.8621, abs=1e-4)
+        found.append(xlinalg.eigvalsh(a, np.eye(40, dtype=dtype), route=route))
+        subsets.append(xlinalg.eigvalsh(a, subset_by_index=(5, 30), route=route))
+    accuracy.assert_eigvalsh(a, np.stack(found))
+    accuracy.assert_eigvalsh(a, np.stack(subsets), slice(5, 31))
 
 
 def test_left_vectors_that_overflow_in_lapack(target):
