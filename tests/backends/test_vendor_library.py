@@ -108,6 +108,7 @@ def test_workspace_is_what_a_solve_allocates(name, vectors, rng):
     assert used <= declared <= 1.01 * used
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("architecture", "dtype"), [("sm_80", "f"), ("sm_90", "D")])
 def test_kernels_compile_with_nvrtc(architecture, dtype):
     pytest.importorskip("cuda.pathfinder")

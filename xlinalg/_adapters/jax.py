@@ -16,6 +16,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from xlinalg import _engine
 from xlinalg._adapters import borrowed, standard
 from xlinalg._adapters import numpy as eager
+from xlinalg._adapters.symmetric_map import linear_solve
 from xlinalg._backends.gpu.cupy_device import gpu
 from xlinalg._core.arrays import Array, solving_dtype
 from xlinalg._core.call import Call, Layout
@@ -43,9 +44,7 @@ def _inverse(x: Any) -> Array:
 
 def _linear(x: Any, forward: Step, backward: Step) -> Array:
     # The one public way to choose a transpose that jvp, vmap and shard_map all see through.
-    return jax.lax.custom_linear_solve(
-        lambda y: y, x, lambda _, y: forward(y), lambda _, y: backward(y)
-    )
+    return linear_solve(lambda y: y, x, lambda _, y: forward(y), lambda _, y: backward(y))
 
 
 def _substitute(form: Any, factors: Any, sources: Any) -> Array:

@@ -64,7 +64,7 @@ def explain(function: Callable[..., Any], a: Array, *args: Any, **kwargs: Any) -
     --------
     >>> import numpy as np, xlinalg
     >>> xlinalg.explain(xlinalg.eigh, np.zeros((1000, 3, 3))).route
-    'lapack'
+    'simd'
     """
     if function is foreach:
         return _explain_list(a, *args, **kwargs)
