@@ -48,6 +48,15 @@ def _linear(x: Any, forward: Step, backward: Step) -> Array:
 
 
 def _substitute(form: Any, factors: Any, sources: Any) -> Array:
+    # Older versions cannot transpose a loop inside a cond.
+    def transposed(x: Any) -> Array:
+        mirrored = form.mT[..., ::-1, ::-1], factors[..., ::-1, :], x[..., ::-1, :]
+        return _substitute_backwards(*mirrored)[..., ::-1, :]
+
+    return _linear(sources, functools.partial(_substitute_backwards, form, factors), transposed)
+
+
+def _substitute_backwards(form: Any, factors: Any, sources: Any) -> Array:
     n = form.shape[-1]
 
     def solve_row(step: Any, solution: Any) -> Array:
