@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from xlinalg._backends.cpu.pieces import Cost, solve_again
+from xlinalg._backends.cpu.pieces import Cost, solve_again, solve_chosen
 from xlinalg._backends.cpu.spread import spread
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Stack, Task
@@ -34,9 +34,15 @@ _SAFE_EXPONENT = 120
 def _solve(task: Task, stack: Stack) -> None:
     (a,), (result,) = stack.operands, stack.outputs
     is_short = task.batch < _LEAST_BATCH and a.nbytes < _LEAST_BYTES
-    if is_short and np.abs(a).sum(axis=1).max() <= _PADE_REACH:
-        result[...] = _by_pade(a)
-        return
+    if is_short and (is_small := np.abs(a).sum(axis=1).max(axis=1) <= _PADE_REACH).any():
+        result[is_small] = _by_pade(a[is_small])
+        solve_chosen(_solve_by_powers, task, stack, ~is_small)
+    else:
+        _solve_by_powers(task, stack)
+
+
+def _solve_by_powers(task: Task, stack: Stack) -> None:
+    (a,), (result,) = stack.operands, stack.outputs
     powers, sizes, squarings = _powers(a)
     is_solved = squarings <= 2 + task.n.bit_length()
     if is_solved.all():
