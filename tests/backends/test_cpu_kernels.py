@@ -109,6 +109,18 @@ def test_a_share_of_the_soak_needs_no_help_from_lapack(build, trial, monkeypatch
     assert not sum(repaired)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        cases.Case("eigh", "float64", 44, 27, 135, 1462348003),
+        cases.Case("eigh_subset", "complex128", 42, 6, 148, 488225758),
+    ],
+    ids=str,
+)
+def test_vectors_whose_rounding_errors_add_up_stay_orthogonal(build, case):
+    assert not cases.run_case(targets.Host(), case).faults
+
+
 @pytest.mark.parametrize("status", [Status.NOT_CONVERGED, Status.INCONSISTENT])
 @pytest.mark.parametrize(
     ("name", "check"),

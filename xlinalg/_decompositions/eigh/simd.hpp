@@ -23,6 +23,7 @@ class HermitianSolver {
         count(job.options[3]),
         n(job.n),
         has_vectors(job.outputs[1].length),
+        has_tight_bound(n > 32 && !job.is_single),
         shares_b(job.operands[1].length < job.operands[0].length),
         a_in(job, job.operands[0], n * n),
         b_in(job, job.operands[1], pencil_type ? n * n : 0, shares_b),
@@ -62,6 +63,7 @@ class HermitianSolver {
     statuses.require(traces.agree_with(d, n, kEps), kInconsistent);
 
     if (has_vectors) {
+      if (has_tight_bound) restore_orthogonality(z, n);
       for (int k = 0; k < n; ++k)
         for (int i = 0; i < n; ++i) vectors(k, i) = z(k, i);
       back_transform(a, n, tau, vectors);
@@ -74,7 +76,9 @@ class HermitianSolver {
 
  private:
   const int n;
-  const bool has_vectors, shares_b;
+  const bool has_vectors;
+  const bool has_tight_bound;  // 4 n eps, which QL alone misses on a rare matrix
+  const bool shares_b;
   Stack<T> a_in, b_in;
   Stack<Real> values_out;
   Stack<T> vectors_out;

@@ -84,3 +84,17 @@ XL_INLINE Mask tridiagonal_ql(Real* d, Real* e, int n, Real norm_squared, Matrix
     ql_sweep<kVectors>(d, e, n, top, QlShift(first, next, coupling), z);
   }
 }
+
+// Takes out what the rotations' rounding has added up to, by a pass of Gram and Schmidt.
+XL_INLINE void restore_orthogonality(Matrix<Real> z, int n) {
+  Real overlaps[kLargestOrder];
+  for (int k = 0; k < n; ++k) {
+    for (int j = 0; j <= k; ++j) overlaps[j] = inner_product(z.row(j), z.row(k), 0, n);
+    overlaps[k] = 0.5 * (overlaps[k] - 1);
+    // Summed apart, so that each entry is rounded once.
+    Real change[kLargestOrder];
+    for (int i = 0; i < n; ++i) change[i] = Real{};
+    for (int j = 0; j <= k; ++j) add_multiple(change, overlaps[j], z.row(j), 0, n);
+    for (int i = 0; i < n; ++i) z(k, i) -= change[i];
+  }
+}
