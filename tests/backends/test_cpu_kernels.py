@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import xlinalg
-from tests.soak import cases
+from tests.soak import cases, models
 from tests.support import accuracy, matrices, pencils, singular, targets
 from xlinalg._backends.cpu import simd, threads
 from xlinalg._backends.cpu.simd.builds import BUILDS, load
@@ -59,7 +59,7 @@ def test_the_widest_build_serves_small_matrices_and_lapack_the_rest():
         assert xlinalg.explain(function, np.eye(3)).method == f"simd_{widest.name}"
         assert xlinalg.explain(function, np.eye(64)).route == "lapack"
         assert xlinalg.explain(function, np.zeros((99, 65, 65))).route == "lapack"
-    assert xlinalg.explain(xlinalg.eigh, np.zeros((99, 48, 48))).route == "simd"
+    assert xlinalg.explain(xlinalg.eigh, np.zeros((99, 40, 40))).route == "simd"
     assert xlinalg.explain(xlinalg.eigh, np.eye(3), driver="evr").route == "lapack"
     assert xlinalg.explain(xlinalg.svd, np.eye(3), lapack_driver="gesvd").route == "lapack"
     with pytest.raises(ValueError, match="needs n <= 64"):
@@ -119,6 +119,16 @@ def test_a_share_of_the_soak_needs_no_help_from_lapack(build, trial, monkeypatch
 )
 def test_vectors_whose_rounding_errors_add_up_stay_orthogonal(build, case):
     assert not cases.run_case(targets.Host(), case).faults
+
+
+def test_above_order_32_only_a_large_residual_goes_to_lapack(build, monkeypatch):
+    """Without fused products, the kernel's residual for the last matrix is 3.25."""
+    a = models.stack(np, 442, models.HERMITIAN, 1500, 42, "float64")[76:116]
+    assert accuracy.residual(a, *xlinalg.eigh(a, route="simd")).max() <= 3.2
+    monkeypatch.setattr(simd, "solve_chosen", lambda *arguments: None)
+    for given in (a[:-1], a[:-1] * np.exp(1j * np.subtract.outer(range(42), range(42)))):
+        unrepaired = xlinalg.eigh(given, errors="nan", route="simd").eigenvalues
+        assert np.isnan(unrepaired[:, 0]).mean() < 0.1
 
 
 @pytest.mark.parametrize("status", [Status.NOT_CONVERGED, Status.INCONSISTENT])

@@ -23,13 +23,14 @@ class HermitianSolver {
         count(job.options[3]),
         n(job.n),
         has_vectors(job.outputs[1].length),
-        has_tight_bound(n > 32 && !job.is_single),
+        has_tight_bound(has_vectors && n > 32 && !job.is_single),
         shares_b(job.operands[1].length < job.operands[0].length),
         a_in(job, job.operands[0], n * n),
         b_in(job, job.operands[1], pencil_type ? n * n : 0, shares_b),
         values_out(job, job.outputs[0], count),
         vectors_out(job, job.outputs[1], has_vectors ? n * count : 0),
         a(n, n),
+        whole(has_tight_bound * n, n),
         z(has_vectors * n, n),
         vectors(has_vectors * n, n),
         pencil(pencil_type ? n : 0, pencil_type) {}
@@ -54,6 +55,9 @@ class HermitianSolver {
       traces.add_diagonal(a(i, i));
       for (int j = 0; j < i; ++j) traces.add_pair(a(i, j), conj(a(i, j)));
     }
+    if (has_tight_bound)
+      for (int i = 0; i < n; ++i)
+        for (int j = 0; j <= i; ++j) whole(i, j) = conj(whole(j, i) = a(i, j));
     Real d[kLargestOrder], e[kLargestOrder];
     T tau[kLargestOrder];
     tridiagonalize(a, n, d, e, tau);
@@ -67,6 +71,7 @@ class HermitianSolver {
       for (int k = 0; k < n; ++k)
         for (int i = 0; i < n; ++i) vectors(k, i) = z(k, i);
       back_transform(a, n, tau, vectors);
+      if (has_tight_bound) statuses.require(has_small_residuals(d), kInconsistent);
       if (pencil_type)
         for (int k = 0; k < n; ++k) pencil.restore(vectors.row(k));
     }
@@ -82,7 +87,7 @@ class HermitianSolver {
   Stack<T> a_in, b_in;
   Stack<Real> values_out;
   Stack<T> vectors_out;
-  const OwnedMatrix<T> a;
+  const OwnedMatrix<T> a, whole;
   const OwnedMatrix<Real> z;
   const OwnedMatrix<T> vectors;  // as rows
   Cholesky<T> pencil;
@@ -101,6 +106,21 @@ class HermitianSolver {
       finite &= is_finite(to(i, i));
     }
     return finite;
+  }
+
+  // Under 3 n eps |a|. `whole` holds the conjugate of a.
+  Mask has_small_residuals(const Real* values) const {
+    Real norm{}, worst{};
+    for (int k = 0; k < n; ++k) {
+      const T* const v = vectors.row(k);
+      Real column{}, residual{};
+      for (int i = 0; i < n; ++i) {
+        column += size_of(whole(k, i));
+        residual += size_of(inner_product(whole.row(i), v, 0, n) - values[k] * v[i]);
+      }
+      norm = larger(norm, column), worst = larger(worst, residual);
+    }
+    return at_most(worst, 3 * n * kEps * norm);
   }
 
   XL_INLINE void store(Group group, Real* d, Real unscale) {

@@ -20,6 +20,7 @@ XL_INLINE Complex conj(Complex x) { return {x.re, -x.im}; }
 XL_INLINE Real abs1(Complex x) { return abs1(x.re) + abs1(x.im); }
 XL_INLINE Real max_part(Complex x) { return larger(abs1(x.re), abs1(x.im)); }
 XL_INLINE Real abs2(Complex x) { return multiply_add(x.re, x.re, x.im * x.im); }
+XL_INLINE Real size_of(Complex x) { return square_root(abs2(x)); }
 XL_INLINE Mask is_finite(Complex x) { return is_finite(x.re) & is_finite(x.im); }
 
 XL_INLINE Complex operator-(Complex x) { return {-x.re, -x.im}; }

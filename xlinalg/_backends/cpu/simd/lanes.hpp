@@ -83,6 +83,7 @@ XL_INLINE Real real(Real x) { return x; }
 XL_INLINE Real imag(Real) { return Real{}; }
 XL_INLINE Real conj(Real x) { return x; }
 XL_INLINE Real abs1(Real x) { return Real(Mask(x) & ~(1ULL << 63)); }
+XL_INLINE Real size_of(Real x) { return abs1(x); }
 XL_INLINE Real max_part(Real x) { return abs1(x); }
 XL_INLINE Real abs2(Real x) { return x * x; }
 XL_INLINE Mask is_finite(Real x) { return less(abs1(x), HUGE_VAL); }
