@@ -8,11 +8,25 @@ import pytest
 
 import xlinalg
 from tests.soak import cases, models
-from tests.support import accuracy, matrices, pencils, singular, targets
+from tests.support import accuracy, matrices, matrix_functions, pencils, singular, targets
 from xlinalg._backends.cpu import simd, threads
 from xlinalg._backends.cpu.simd.builds import BUILDS, load
 from xlinalg._core.status import Status
 
+
+def of_tamed(name):
+    """Such matrices have the function, and need no help from LAPACK."""
+
+    def call(a, **options):
+        given = np.where(
+            np.isfinite(a), matrix_functions.tamed(name, np.nan_to_num(a, posinf=0)), a
+        )
+        return getattr(xlinalg, name)(given, **options)
+
+    return call
+
+
+FUNCTIONS = ("sqrtm", "logm", "expm")
 CALLS = {
     "eigh": xlinalg.eigh,
     "eigvalsh": xlinalg.eigvalsh,
@@ -21,10 +35,11 @@ CALLS = {
     "eigvals": xlinalg.eigvals,
     "svd": xlinalg.svd,
     "svdvals": xlinalg.svdvals,
+    **{name: of_tamed(name) for name in FUNCTIONS},
 }
 TRIALS = [
     *("eigh", "eigvalsh", "eigh_subset", "eigh_pencil", "eig", "eig_unbalanced", "eig_left"),
-    *("eigvals", "svd", "svdvals"),
+    *("eigvals", "svd", "svdvals", *FUNCTIONS),
 ]
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
@@ -153,6 +168,22 @@ def test_lapack_solves_what_a_kernel_gives_up_on(build, rng, monkeypatch, name, 
     check(a, *getattr(xlinalg, name)(a))
 
 
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("n", [3, 6])
+def test_a_function_that_needs_lapack_leaves_its_neighbours_alone(build, rng, dtype, name, n):
+    function, a = getattr(xlinalg, name), matrices.gaussian(rng, (11, n, n), dtype)
+    a = matrix_functions.tamed(name, a)
+    sound = function(a)
+    a[1], a[6] = (
+        np.diag([-1e9, *[1] * (n - 1)]) if name == "expm" else np.diag([1e-25, *[1] * (n - 1)]),
+        1e30,
+    )
+    found = function(a, errors="nan")
+    assert bits(np.delete(found, [1, 6], 0)) == bits(np.delete(sound, [1, 6], 0))
+    expected = getattr(np, name[:-1])(a[1].diagonal())
+    np.testing.assert_allclose(found[1], np.diag(expected), 8 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("shared", [False, True])
 def test_threads_give_the_bits_of_one(build, rng, monkeypatch, shared):
     a = pencils.hermitian(rng, (4003, 8, 8), np.complex64)
@@ -184,9 +215,10 @@ def test_a_kernel_runs_without_the_gil(build, rng):
     assert seen_midway
 
 
-@every_call
-def test_unaligned_input(build, rng, dtype, call):
-    a = matrices.gaussian(rng, (9, 5, 5), dtype)
+@pytest.mark.parametrize("name", CALLS)
+def test_unaligned_input(build, rng, dtype, name):
+    call = getattr(xlinalg, name) if name in FUNCTIONS else CALLS[name]
+    a = matrix_functions.tamed(name, matrices.gaussian(rng, (9, 5, 5), dtype))
     shifted = np.frombuffer(b"." + a.tobytes(), dtype, offset=1).reshape(a.shape)
     assert bits(call(shifted)) == bits(call(a))
 
@@ -198,6 +230,11 @@ def test_the_extreme_shapes(build, rng, dtype, shape):
         singular.assert_svd(a, *xlinalg.svd(a, full, route="simd"))
     if shape[0] == shape[1]:
         accuracy.assert_eig(a, *xlinalg.eig(a, left=True, route="simd")[::2])
+        for name in FUNCTIONS:
+            given = matrix_functions.tamed(name, a)
+            matrix_functions.assert_accurate(
+                name, given, getattr(xlinalg, name)(given, route="simd")
+            )
         a, b = matrices.hermitian_part(a), pencils.definite(rng, a.shape, dtype)
         pencils.assert_definite_pencil(a, b, *xlinalg.eigh(a, b, route="simd"))
 

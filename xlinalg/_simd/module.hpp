@@ -8,6 +8,8 @@
 
 #include "_decompositions/eig/simd.hpp"
 #include "_decompositions/eigh/simd.hpp"
+#include "_decompositions/matrix_functions/exponential.hpp"
+#include "_decompositions/matrix_functions/schur_function.hpp"
 #include "_decompositions/svd/simd.hpp"
 
 namespace {
@@ -60,6 +62,8 @@ PyObject* runnable_builds(PyObject*, PyObject*) {
 
 PyMethodDef functions[] = {{"eig", kernel<GeneralSolver>, METH_VARARGS, nullptr},
                            {"eigh", kernel<HermitianSolver>, METH_VARARGS, nullptr},
+                           {"exponential", kernel<ExponentialSolver>, METH_VARARGS, nullptr},
+                           {"schur_function", kernel<SchurFunctionSolver>, METH_VARARGS, nullptr},
                            {"svd", kernel<SingularSolver>, METH_VARARGS, nullptr},
                            {"runnable_builds", runnable_builds, METH_NOARGS, nullptr},
                            {}};

@@ -16,14 +16,21 @@ every_function = pytest.mark.parametrize("name", ["sqrtm", "logm", "expm"])
 root_and_logarithm = pytest.mark.parametrize("name", ["sqrtm", "logm"])
 
 
-@pytest.fixture(params=["host-f", "host-d", "host-F", "host-D", "kernels-f", "kernels-D"])
+def cases(chars):
+    on_host = [f"{route}-{char}" for route in ("simd", "lapack") for char in chars]
+    return on_host + [f"kernels-{char}" for char in chars if char in "fD"]
+
+
+@pytest.fixture(params=cases("fdFD"))
 def solve(request):
     """Takes a function's name and matrices, which it rounds to its `dtype`.
 
     The emulator runs backwards, on the modules that the soak's share compiles.
     """
     place, char = request.param.split("-")
-    target = targets.Host() if place == "host" else targets.kernel_target()
+    target = targets.kernel_target() if place == "kernels" else targets.Host()
+    if place == "lapack":
+        request.getfixturevalue("lapack_only")
     if isinstance(target, targets.Emulator):
         target = targets.emulated(reverse=True, contract=char == "f")
 
@@ -31,16 +38,12 @@ def solve(request):
         return target.call(getattr(xlinalg, name), np.asarray(a, char), **options)
 
     call.dtype, call.eps, call.is_complex = np.dtype(char), np.finfo(char).eps, char.isupper()
-    call.on_host = place == "host"
+    call.on_host = place != "kernels"
     return call
 
 
-def in_dtypes(*cases):
-    return pytest.mark.parametrize("solve", cases, indirect=True)
-
-
-real_only = in_dtypes("host-f", "host-d", "kernels-f")
-complex_only = in_dtypes("host-F", "host-D", "kernels-D")
+real_only = pytest.mark.parametrize("solve", cases("fd"), indirect=True)
+complex_only = pytest.mark.parametrize("solve", cases("FD"), indirect=True)
 
 
 def assert_close(found, expected):
@@ -113,7 +116,7 @@ def test_a_covariance_of_low_rank_has_its_root(solve, rng, n):
 
 
 @pytest.mark.parametrize("n", [3, 4])
-def test_a_long_stack_is_screened_for_singular_matrices(rng, dtype, n):
+def test_a_long_stack_is_screened_for_singular_matrices(both_host_routes, rng, dtype, n):
     q = unitary(rng, (200, n, n), dtype)
     projectors = q[..., 1:] @ q[..., 1:].conj().mT
     errors = distance(xlinalg.sqrtm(projectors.astype(dtype)), projectors)
@@ -237,7 +240,7 @@ def test_a_wrong_product_is_noticed(rng, name, monkeypatch):
         target.call(getattr(xlinalg, name), a)
 
 
-def test_an_inaccurate_root_from_scipy_is_found_again(rng, monkeypatch):
+def test_an_inaccurate_root_from_scipy_is_found_again(lapack_only, rng, monkeypatch):
     a, root = tamed("sqrtm", rng.standard_normal((3, 5, 5))), scipy.linalg.sqrtm
     monkeypatch.setattr(scipy.linalg, "sqrtm", lambda x: root(x) * (1 + 1e-11))
     assert_accurate("sqrtm", a, xlinalg.sqrtm(a))
@@ -288,7 +291,7 @@ def test_explain(kernels, name):
     a, function = kernels.put(np.eye(3)), getattr(xlinalg, name)
     route = "scaling_and_squaring" if name == "expm" else "small_general"
     assert xlinalg.explain(function, a).route == route
-    assert xlinalg.explain(function, a, device="cpu").route == "lapack"
+    assert xlinalg.explain(function, a, device="cpu").route == "simd"
 
 
 @every_function

@@ -11,8 +11,7 @@
 #include "_backends/cpu/simd/job.hpp"
 #include "_decompositions/eig/eigenvectors.hpp"
 #include "_stages/balance/balance.hpp"
-#include "_stages/hessenberg/hessenberg.hpp"
-#include "_stages/qr_iteration/single_bulge.hpp"
+#include "_stages/schur_form/triangular_form.hpp"
 
 template <class T>
 class GeneralSolver {
@@ -23,16 +22,14 @@ class GeneralSolver {
         has_left(job.outputs[1].length),
         has_right(job.outputs[2].length),
         has_vectors(has_left || has_right),
-        result_eps(job.is_single ? FLT_EPSILON : DBL_EPSILON),
+        result_eps(job.eps()),
         least_result(job.is_single ? FLT_MIN : DBL_MIN),
         a_in(job, job.operands[0], n * n),
         values_out(job, job.outputs[0], n),
         left_out(job, job.outputs[1], has_left ? n * n : 0),
         right_out(job, job.outputs[2], has_right ? n * n : 0),
         a(n, n),
-        h(n, n),
-        basis(has_vectors * n, n),
-        complex_copies(!kIsComplex<T> && has_vectors ? 2 * n : 0, n),
+        form(n, has_vectors),
         balancing(n) {}
 
   Statuses solve(Group group) {
@@ -43,6 +40,7 @@ class GeneralSolver {
     const Scaling scaling = rescale<Part::kWhole>(a, n, n);
     statuses.require(scaling.is_finite, kNotFinite);
 
+    const Matrix<T> h = form.h;
     balancing.isolate(a, h);
     if (!has_vectors) balancing.drop_isolated_couplings(h);
     if (balances) balancing.equalize_norms(h);
@@ -52,15 +50,11 @@ class GeneralSolver {
       traces.add_diagonal(h(i, i));
       for (int j = 0; j < i; ++j) traces.add_pair(h(i, j), h(j, i));
     }
-    reduce_to_hessenberg(h, n, has_vectors, basis);
-    statuses.require(QrIteration<T>(h, n, has_vectors, basis).run(), kNotConverged);
-
-    const Matrix<Complex> t = as_complex(h, 0), z = as_complex(basis, n);
-    finish_blocks(h, n, eigenvalues, has_vectors, t, z);
-    statuses.require(traces.agree_with(eigenvalues, n, result_eps), kInconsistent);
+    statuses.require(form.find(), kNotConverged);
+    statuses.require(traces.agree_with(form.eigenvalues, n, result_eps), kInconsistent);
     for (const bool is_left : {true, false})
       if (is_left ? has_left : has_right)
-        statuses.require(store_vectors(group, t, z, back_to_a, is_left), kInconsistent);
+        statuses.require(store_vectors(group, back_to_a, is_left), kInconsistent);
     store_values(group, back_to_a, inverse_power(scaling.factor));
     return statuses;
   }
@@ -71,23 +65,13 @@ class GeneralSolver {
   const double result_eps, least_result;
   Stack<T> a_in;
   Stack<Complex> values_out, left_out, right_out;
-  const OwnedMatrix<T> a, h, basis;
-  const OwnedMatrix<Complex> complex_copies;
+  const OwnedMatrix<T> a;
+  TriangularForm<T> form;
   Balancing<T> balancing;
-  Complex eigenvalues[kLargestOrder];
-
-  XL_INLINE Matrix<Complex> as_complex(Matrix<T> x, int first_row) const {
-    if constexpr (kIsComplex<T>) return x;
-    if (!has_vectors) return {};
-    const Matrix<Complex> copy{complex_copies.row(first_row), complex_copies.stride};
-    for (int i = 0; i < n; ++i)
-      for (int j = 0; j < n; ++j) copy(i, j) = x(i, j);
-    return copy;
-  }
 
   // Returns the lanes whose residuals are all under 10 n eps |a|.
-  Mask store_vectors(Group group, Matrix<Complex> t, Matrix<Complex> z, Real back_to_a,
-                     bool is_left) {
+  Mask store_vectors(Group group, Real back_to_a, bool is_left) {
+    const Complex* const eigenvalues = form.eigenvalues;
     Real norm{};
     for (int j = 0; j < n; ++j) {
       Real sum{};
@@ -100,7 +84,7 @@ class GeneralSolver {
     Complex found[kLargestOrder], vector[kLargestOrder];
     for (int k = 0; k < n; ++k) {
       const Real side = kIsComplex<T> ? splat(1) : eigenvalues[k].im;
-      find_vector(t, z, eigenvalues, n, k, is_left, found);
+      find_vector(form.t, form.z, eigenvalues, n, k, is_left, found);
       balancing.restore(found, is_left);
       normalize(found, n, equal(side, 0));
       for (int i = 0; i < n; ++i)
@@ -113,6 +97,7 @@ class GeneralSolver {
   }
 
   XL_INLINE void store_values(Group group, Real back_to_a, Real back_to_input) {
+    Complex* const eigenvalues = form.eigenvalues;
     for (int k = 0; k < n; ++k) {
       const Real side = eigenvalues[k].im;
       Complex& value = eigenvalues[k] = eigenvalues[k] * back_to_a * back_to_input;

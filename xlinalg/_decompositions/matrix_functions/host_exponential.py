@@ -31,6 +31,11 @@ _SAFE_EXPONENT = 120
 """Below two to this power, a norm's eighth power does not overflow."""
 
 
+def harmless_squarings(n: int) -> int:
+    """So many leave the error within 100 n eps."""
+    return 2 + n.bit_length()
+
+
 def _solve(task: Task, stack: Stack) -> None:
     (a,), (result,) = stack.operands, stack.outputs
     is_short = task.batch < _LEAST_BATCH and a.nbytes < _LEAST_BYTES
@@ -44,7 +49,7 @@ def _solve(task: Task, stack: Stack) -> None:
 def _solve_by_powers(task: Task, stack: Stack) -> None:
     (a,), (result,) = stack.operands, stack.outputs
     powers, sizes, squarings = _powers(a)
-    is_solved = squarings <= 2 + task.n.bit_length()
+    is_solved = squarings <= harmless_squarings(task.n)
     if is_solved.all():
         result[...] = _by_series(powers, squarings)
     else:

@@ -15,6 +15,7 @@ from xlinalg._decompositions.matrix_functions import (
     host_regular_root,
     host_roots,
     kernels,
+    simd,
 )
 from xlinalg._decompositions.matrix_functions.options import Options
 
@@ -30,6 +31,7 @@ def _row(function: Callable[..., Array], *methods: Method) -> Decomposition:
     )
 
 
-SQRTM = _row(api.sqrtm, *kernels.FROM_SCHUR_FORM, host_regular_root.METHOD, host_roots.METHOD)
-LOGM = _row(api.logm, *kernels.FROM_SCHUR_FORM, host_roots.METHOD)
-EXPM = _row(api.expm, kernels.EXPONENTIAL, host_exponential.METHOD)
+_FROM_SCHUR_FORM = (*kernels.FROM_SCHUR_FORM, *simd.FROM_SCHUR_FORM)
+SQRTM = _row(api.sqrtm, *_FROM_SCHUR_FORM, host_regular_root.METHOD, host_roots.METHOD)
+LOGM = _row(api.logm, *_FROM_SCHUR_FORM, host_roots.METHOD)
+EXPM = _row(api.expm, kernels.EXPONENTIAL, *simd.EXPONENTIAL, host_exponential.METHOD)

@@ -40,13 +40,16 @@ class Kernel:
     benchmarks' suite `lanes` measures it."""
     repair: Callable[[Task, Stack], None]
     """Solves the rare matrices that the kernel gave up on, or whose results failed its checks."""
+    is_one_by_one: bool = False
+    """Whether one matrix fills all lanes, and so is a group."""
 
     def methods(self) -> tuple[Method, ...]:
+        contents = "entries" if self.is_one_by_one else "matrices"
         return tuple(
             Method(
                 f"simd_{build.name}",
                 "simd",
-                f"{self.summary}, {build.lanes} matrices at once",
+                f"{self.summary}, {build.lanes} {contents} at once",
                 functools.partial(self._solve, build),
                 supports=functools.partial(self._refusal, build),
                 prefers=functools.partial(self._prefers, build),
@@ -65,15 +68,18 @@ class Kernel:
     def _prefers(self, build: Build, device: None, task: Task) -> bool:
         # A narrower build would take the rest, and gain nothing over the widest.
         widest = next(x for x in BUILDS if not isinstance(load(x.name), str))
-        filled = min(task.batch, build.lanes)
+        filled = build.lanes if self.is_one_by_one else min(task.batch, build.lanes)
         return build is widest and min(task.m, task.n) <= self.crossover(filled)
 
     def _bound(self, build: Build, task: Task) -> Callable[..., bool]:
         function = getattr(load(build.name), self.name)
         return functools.partial(function, task.dtype.char, task.m, task.n, self.options(task))
 
+    def _group_size(self, build: Build) -> int:
+        return 1 if self.is_one_by_one else build.lanes
+
     def _microseconds(self, build: Build, task: Task) -> float:
-        return -(-task.batch // build.lanes) * self.microseconds(task)
+        return -(-task.batch // self._group_size(build)) * self.microseconds(task)
 
     def _solve(self, build: Build, device: None, task: Task, stack: Stack) -> None:
         run = self._bound(build, task)
@@ -85,7 +91,8 @@ class Kernel:
                 piece = task._replace(call=task.call._replace(route=name), batch=len(doubtful))
                 solve_chosen(self.repair, piece, part, doubtful)
 
-        microseconds, groups = self._microseconds(build, task), -(-task.batch // build.lanes)
+        size = self._group_size(build)
+        microseconds, groups = self._microseconds(build, task), -(-task.batch // size)
         count = min(groups, int(microseconds / _MICROSECONDS_PER_THREAD))
         if count < 2 or (count := min(count, threads.available())) < 2:
             solve(stack)
@@ -94,7 +101,7 @@ class Kernel:
         pieces = min(groups, count * max(1, each))
 
         def solve_piece(index: int) -> None:
-            span = slice(*(groups * k // pieces * build.lanes for k in (index, index + 1)))
+            span = slice(*(groups * k // pieces * size for k in (index, index + 1)))
             solve(stack.map(lambda x: x if len(x) == 1 else x[span]))
 
         threads.for_each(solve_piece, pieces, count)

@@ -1,6 +1,7 @@
 // What a kernel is handed, and how a group of matrices gets into the lanes and out again.
 #pragma once
 #include <algorithm>
+#include <cfloat>
 #include <cstring>
 #include <stdexcept>
 
@@ -20,6 +21,9 @@ struct Job {
   Bytes operands[2], outputs[3], status;
 
   std::ptrdiff_t batch() const { return status.length; }
+  // Of the arrays' dtype.
+  double eps() const { return is_single ? FLT_EPSILON : DBL_EPSILON; }
+  double largest() const { return is_single ? FLT_MAX : DBL_MAX; }
 };
 
 // The matrices from `first` on. Lanes past the stack's end repeat its last matrix.
@@ -57,12 +61,39 @@ class Stack {
     else store_as<double>(lane, index, stride, x, count);
   }
 
+  // Entries of one matrix from `index` on, side by side in the lanes of x[0], x[1] and so on.
+  XL_INLINE void load_across(int lane, int index, T* x, int count) const {
+    for_each_part(lane, index, x, count, [](auto stored, char* place, Real& to, int k) {
+      std::memcpy(&stored, place, sizeof stored);
+      to[k] = stored;
+    });
+  }
+  XL_INLINE void store_across(int lane, int index, T* x, int count) const {
+    for_each_part(lane, index, x, count, [](auto stored, char* place, const Real& from, int k) {
+      stored = from[k];
+      std::memcpy(place, &stored, sizeof stored);
+    });
+  }
+
  private:
   static constexpr int kParts = kIsComplex<T> ? 2 : 1;
   char* const start;
   const bool is_single;
   std::ptrdiff_t step;
   char* matrices[kLanes];
+
+  template <class Copy>
+  XL_INLINE void for_each_part(int lane, int index, T* x, unsigned count, Copy copy) const {
+    const auto as = [&](auto stored) {
+      char* place = matrices[lane] + index * kParts * sizeof stored;
+      for (unsigned k = 0; k < count; ++k, place += kParts * sizeof stored)
+        if constexpr (kIsComplex<T>) {
+          copy(stored, place, x[k / kLanes].re, k % kLanes);
+          copy(stored, place + sizeof stored, x[k / kLanes].im, k % kLanes);
+        } else copy(stored, place, x[k / kLanes], k % kLanes);
+    };
+    is_single ? as(float{}) : as(double{});
+  }
 
   XL_INLINE Real load_part(int index) const {
     return is_single ? load_as<float>(index) : load_as<double>(index);
@@ -72,7 +103,7 @@ class Stack {
   template <class Stored>
   XL_INLINE Real load_as(std::ptrdiff_t index) const {
     Real x{};
-    _Pragma("GCC unroll 8") XL_EACH_LANE(lane) {
+    XL_UNROLLED XL_EACH_LANE(lane) {
       Stored part;
       std::memcpy(&part, matrices[lane] + index * sizeof part, sizeof part);
       x[lane] = part;
@@ -102,6 +133,8 @@ class Statuses {
     codes |= ~(holds | failed) & std::uint64_t(otherwise);
     failed |= ~holds;
   }
+
+  XL_INLINE Mask sound() const { return ~failed; }
 
   // Returns whether any lane has failed.
   XL_INLINE bool store(const Job& job, Group group) const {

@@ -12,6 +12,7 @@
 
 #define XL_INLINE inline __attribute__((always_inline))
 #define XL_EACH_LANE(lane) for (int lane = 0; lane < kLanes; ++lane)
+#define XL_UNROLLED _Pragma("GCC unroll 8")
 
 constexpr int kLanes = XL_LANES;
 using Real = double __attribute__((vector_size(8 * kLanes)));
