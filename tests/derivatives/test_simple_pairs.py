@@ -75,11 +75,14 @@ def test_what_cannot_be_found_is_nan_only_if_the_loss_depends_on_it(framework):
 
 
 @slow_in_jax
-@pytest.mark.parametrize("is_lower", [False, True], ids=["upper", "lower"])
+@pytest.mark.parametrize("shape", ["upper", "lower", "permuted", "sparse"])
 @pytest.mark.parametrize("count", [1, 2], ids=["matrix", "pencil"])
-def test_triangular_values_whose_vectors_have_no_accurate_inverse(framework, rng, count, is_lower):
+def test_triangular_values_whose_vectors_have_no_accurate_inverse(framework, rng, count, shape):
     operands = np.triu(gaussian(rng, (count, 200, 20, 20), np.float32))
-    operands = operands.mT.copy() if is_lower else operands
+    order = {"upper": np.arange(20), "lower": np.arange(20)[::-1]}.get(shape, rng.permutation(20))
+    operands = operands[..., order, :][..., order].copy()
+    if shape == "sparse":
+        operands *= rng.random((200, 20, 20)) + np.eye(20) > 0.3
     a, b = operands[0], operands[1] if count == 2 else np.tile(np.eye(20), (200, 1, 1))
 
     def loss(*operands):
@@ -92,12 +95,26 @@ def test_triangular_values_whose_vectors_have_no_accurate_inverse(framework, rng
 
     expected = np.stack(list(map(exact, a, b)))
     errors = relative_error(framework.gradient(loss, *operands)[0], expected)
-    if count == 2 and is_lower:
-        # Pivoting spoils the inverse of the shifted pencil, so the gradient is rough or NaN.
-        assert np.isfinite(errors).any()
+    if count == 2 and shape == "sparse":
+        # Pivoting can spoil the inverse of the shifted pencil, and so the gradient.
+        assert np.isfinite(errors).mean() > 0.95
         assert not (errors > 0.05).any()
     else:
         assert errors.max() < 1e-3
+
+
+@slow_in_jax
+def test_a_pencil_that_is_all_but_singular_gets_nan(framework, rng):
+    operands, null = gaussian(rng, (2, 50, 6, 6), np.float64), gaussian(rng, (6, 1), np.float64)
+    operands = (operands - (1 - 1e-5) * operands @ null @ null.T / (null.T @ null)).astype(
+        np.float32
+    )
+
+    def loss(a, b):
+        w = xlinalg.eigvals(a, b, device="cpu").real
+        return framework.xp.where(abs(w) < 1e3, w, 0).sum()
+
+    assert np.isnan(framework.gradient(loss, *operands)[0]).any(axis=(1, 2)).all()
 
 
 @slow_in_jax

@@ -18,7 +18,7 @@ from xlinalg._decompositions.eig import bases
 from xlinalg._derivatives import gaps
 from xlinalg._derivatives.algebra import Algebra, columns, rows
 
-# In a left vector, as refinement estimates it. The derivative's own can be 30 times that.
+# In a left vector, as refinement estimates it. The derivative's own is often 30 times that.
 _HOPELESS_ERROR = 1e-3
 
 
@@ -47,7 +47,7 @@ def shifted(algebra: Algebra, a: Array, b: Array, w: Array) -> Shifted:
     w = xp.where(is_infinite, 0, w)
     size, phase = _shift(algebra, is_infinite, *map(algebra.detach, (a, b, w)))
     pivot = a - rows(size * phase) * b
-    solver = algebra.inverse(pivot)
+    solver = _inverse(algebra, pivot)
     u = w * (1 / size)
     t = gaps.inverse_gaps(algebra, u - phase, is_infinite)
     differences = xp.where(
@@ -70,6 +70,20 @@ def spoilt_pairs(algebra: Algebra, problem: Shifted, frame: bases.Frame) -> Arra
     left, pivot, solver = map(algebra.detach, (left, problem.pivot, problem.terms[0].solver))
     errors = bases.row_errors(algebra, algebra.matmul(left, solver), pivot, solver, left)
     return errors > _HOPELESS_ERROR
+
+
+def _inverse(algebra: Algebra, m: Array) -> Array:
+    """Keeps the zeros of a triangular matrix, which pivoting fills in unless it is an upper one."""
+    xp, sizes, index = algebra.xp, algebra.xp.abs(algebra.detach(m)), algebra.indices(m)
+    excess = xp.where(rows(index) > columns(index), sizes - sizes.mT, 0)
+    is_lower = xp.sum(excess, axis=(-2, -1), keepdims=True) > 0
+    m = xp.where(is_lower, m.mT, m)
+    # The sparsest columns go first, which undoes a permutation of a triangle.
+    counts = xp.sum(xp.astype(m != 0, index.dtype), axis=-2)
+    order = xp.argsort(counts * m.shape[-1] + index, axis=-1)
+    permutation = xp.astype(rows(index) == columns(order), m.dtype)
+    inverse = algebra.matmul(permutation, algebra.inverse(algebra.matmul(m, permutation)))
+    return xp.where(is_lower, inverse.mT, inverse)
 
 
 def _shift(algebra: Algebra, is_infinite: Array, *point: Array) -> tuple[Array, Array]:
