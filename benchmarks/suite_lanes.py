@@ -10,11 +10,12 @@ import numpy as np
 import threadpoolctl
 
 import xlinalg
+from benchmarks import suite_functions
 from benchmarks.checks import check
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
-from tests.support import singular
+from tests.support import matrix_functions, singular
 
-CALLS = ("eigh", "eigvalsh", "eig", "eigvals", "svd")
+CALLS = ("eigh", "eigvalsh", "eig", "eigvals", "svd", *suite_functions.NAMES)
 LENGTHS = (1, 2, 4, 64)
 ORDERS = (24, 32, 40, 48, 64)
 
@@ -27,6 +28,8 @@ def run(selection: Selection) -> Iterator[Row]:
 
 def compare(call: str, batch: int, n: int, dtype: str) -> Row:
     a = gaussian(np, batch, n, dtype, hermitian=call.endswith("h"))
+    if call in suite_functions.NAMES:
+        a = matrix_functions.tamed(call, a)
     function = getattr(xlinalg, call)
     with threadpoolctl.threadpool_limits(1):
         (ours, result), (lapack, _) = (
@@ -34,6 +37,8 @@ def compare(call: str, batch: int, n: int, dtype: str) -> Row:
         )
     if call == "svd":
         singular.assert_svd(a, *result)
+    elif call in suite_functions.NAMES:
+        suite_functions.check(call, a, result)
     else:
         check(call, a, result)
     notes = {"default": xlinalg.explain(function, a).route}
