@@ -50,13 +50,15 @@ def test_scipys_svd_takes_our_own_route_unless_a_driver_is_named(forced, rng):
         np.testing.assert_allclose(scipy.linalg.svd(a, lapack_driver="gesvd")[0], expected)
 
 
-def test_of_the_matrix_functions_the_root_never_gains(rng):
+def test_the_root_gains_only_by_the_cpu_kernels(both_host_routes, rng):
     a = rng.standard_normal((40, 3, 3)) + 9 * np.eye(3)
     with xlinalg.accelerate() as report:
-        for function in (scipy.linalg.logm, scipy.linalg.sqrtm):
-            function(a)
-    assert served(report) == {"scipy.linalg.logm": 1}
-    assert passed_on(report) == {"scipy.linalg.sqrtm": 1}
+        scipy.linalg.logm(a)
+        scipy.linalg.sqrtm(a)
+        scipy.linalg.sqrtm(a[:4])
+    by_kernels = xlinalg.explain(xlinalg.sqrtm, a).route == "simd"
+    assert served(report)["scipy.linalg.logm"] == 1
+    assert passed_on(report) == {"scipy.linalg.sqrtm": 1 if by_kernels else 2}
 
 
 @pytest.mark.parametrize("cores", [1, 2])

@@ -9,6 +9,7 @@ import pytest
 import scipy.linalg
 from scipy.linalg.tests import test_matfuncs
 
+import xlinalg
 from tests.support.libraries import library_fixture
 from xlinalg.scipy import _matrix_functions, linalg
 
@@ -18,7 +19,7 @@ library = library_fixture("torch-cpu", "jax-cpu")
 
 
 @pytest.fixture(autouse=True)
-def _drop_in(monkeypatch):
+def _drop_in(monkeypatch, both_host_routes):
     """Even for one small matrix, which would otherwise go to SciPy."""
     monkeypatch.setattr(_matrix_functions, "_LEAST_BATCH", 0)
     for name in NAMES:
@@ -77,8 +78,11 @@ def test_a_deprecated_argument(name):
     np.testing.assert_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("name", ["sqrtm", "expm"])
-def test_only_a_few_small_matrices_go_to_scipy(name, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "with_cpu_kernels"),
+    [("sqrtm", [(2, 8, 8), (9, 64, 64)]), ("expm", [(3, 3), (2, 8, 8)])],
+)
+def test_only_a_few_small_matrices_go_to_scipy(name, with_cpu_kernels, monkeypatch):
     monkeypatch.undo()
     served = []
 
@@ -87,9 +91,10 @@ def test_only_a_few_small_matrices_go_to_scipy(name, monkeypatch):
         served.append(a.shape)
 
     monkeypatch.setattr(_matrix_functions.api, name, record)
-    for shape in [(3, 3), (9, 64, 64), (10, 3, 3), (65, 65)]:
+    for shape in [(3, 3), (20, 20), (2, 8, 8), (9, 64, 64), (10, 3, 3), (65, 65)]:
         getattr(linalg, name)(np.broadcast_to(np.eye(shape[-1]), shape))
-    assert served == [(10, 3, 3), (65, 65)]
+    has_kernels = xlinalg.explain(xlinalg.eigh, np.eye(3)).route == "simd"
+    assert served == [*(with_cpu_kernels if has_kernels else []), (10, 3, 3), (65, 65)]
 
 
 def test_what_scipy_converts_comes_back_as_numpy(library, monkeypatch):

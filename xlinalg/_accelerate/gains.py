@@ -46,12 +46,16 @@ ON_HOST = (
     # Singular values alone, which LAPACK finds cheaply, set these limits.
     Gain(_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=8),
     Gain(_WIDE_SIMD, _SINGULAR, least_batch=8, least_microseconds=300, largest_rank=16),
+    Gain(_SIMD, ("sqrtm",), least_batch=16, least_order=2),
+    Gain(_SIMD, ("sqrtm",), least_order=8),
+    Gain(_SIMD, ("logm",), least_order=2),
+    Gain(_SIMD, ("expm",), least_order=2, largest_order=16),
     # SciPy's loop: even at 2 matrices, 1.4 to 2.6 times as slow at 8, and even again at n = 64.
     Gain((), _EIGEN, ("python",), least_batch=4, largest_order=32),
     Gain((), ("hessenberg",), ("python",), least_batch=16, largest_order=32),
     Gain((), ("schur",), ("python",), least_batch=32, largest_order=16),
     Gain((), _SINGULAR, ("python",), least_batch=16, largest_order=16),
-    # Our `sqrtm` is SciPy's with a check, so it never gains.
+    # Without the CPU kernels our `sqrtm` is SciPy's with a check, so it never gains.
     Gain((), ("logm",), ("python",), least_batch=4, least_order=2, largest_order=64),
     Gain((), ("expm",), ("python",), least_batch=32, least_order=2, largest_order=64),
     Gain(

@@ -16,6 +16,7 @@ import scipy.linalg
 
 from xlinalg._adapters import adapter_for
 from xlinalg._adapters import numpy as eager
+from xlinalg._backends.cpu import simd
 from xlinalg._core.arrays import Array
 from xlinalg._core.errors import LinAlgError
 from xlinalg._core.status import Status
@@ -26,6 +27,8 @@ _USUAL_DTYPES = np.typecodes["AllInteger"] + "fdFD"
 _LEFT_OUT: Any = object()
 # For a few small matrices, SciPy's `sqrtm` and `expm` take less than the fixed cost of our call.
 _LEAST_BATCH, _LEAST_ORDER = 10, 65
+# The CPU kernels have less: they gain on one small exponential, and on two roots that are not tiny.
+_LARGEST_LONE_EXPONENTIAL, _LEAST_ENTRIES_OF_ROOTS = 16, 128
 
 
 def expm(A: Array, *, device: str | None = None) -> Array:
@@ -78,7 +81,11 @@ def _serve(function: Callable[..., Array], given: Any, device: str | None, **old
 
 def _gains(function: Callable[..., Array], a: Array) -> bool:
     n = a.shape[-1]
-    return bool(function is api.logm or n >= _LEAST_ORDER or a.size >= _LEAST_BATCH * n * n)
+    if function is api.logm or n >= _LEAST_ORDER or a.size >= _LEAST_BATCH * n * n:
+        return True
+    if function is api.expm:
+        return n <= _LARGEST_LONE_EXPONENTIAL and simd.is_compiled()
+    return a.size >= max(2 * n * n, _LEAST_ENTRIES_OF_ROOTS) and simd.is_compiled()
 
 
 def _complex_if_need_be(function: Callable[..., Array], a: Array, device: str | None) -> Array:

@@ -8,6 +8,7 @@ import xlinalg
 from tests.support import matrices
 from tests.support.libraries import library_fixture, slow_in_jax
 
+pytestmark = pytest.mark.usefixtures("both_host_routes")
 framework = library_fixture("torch", "jax")
 every_function = pytest.mark.parametrize("name", ["sqrtm", "logm", "expm"])
 

@@ -32,6 +32,6 @@ METHODS = Kernel(
     lambda task: (task.options.balance, 0, 0, 0),
     refusal_of_pencils,
     _microseconds,
-    crossover=lambda lanes: 32 + 8 * lanes,
+    crossover=lambda task, lanes: 32 + 8 * lanes,
     repair=_repair,
 ).methods()

@@ -24,6 +24,6 @@ METHODS = Kernel(
     _options,
     lambda task: "is not the driver asked for" if task.options.driver else None,
     _microseconds,
-    crossover=lambda lanes: 24 + 8 * lanes,
+    crossover=lambda task, lanes: 24 + 8 * lanes,
     repair=lambda task, stack: host.BY_STEPS.solve(None, task, stack),
 ).methods()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from xlinalg._backends.cpu.simd import Kernel
 from xlinalg._core.call import Task
 from xlinalg._decompositions.matrix_functions import host_exponential, host_roots
@@ -14,9 +16,21 @@ def _cubes(task: Task, if_complex: int) -> int:
     return task.n**3 * (if_complex if task.dtype.kind == "c" else 1)
 
 
+def _is_single(task: Task) -> bool:
+    return task.dtype.char in "fF"
+
+
 def _most_squarings(task: Task) -> int:
-    is_single = task.dtype.char in "fF"
-    return _MOST_SQUARINGS_IN_SINGLE if is_single else host_exponential.harmless_squarings(task.n)
+    if _is_single(task):
+        return _MOST_SQUARINGS_IN_SINGLE
+    return host_exponential.harmless_squarings(task.n)
+
+
+def _last_exponential_order(task: Task, lanes: int) -> float:
+    """BLAS multiplies faster, most of all in single precision, but its route starts slowly."""
+    in_long_stacks = 6 + lanes if _is_single(task) else 6 * lanes
+    cubes_before_it_starts = 50_000 * min(lanes, 4) / (4 if task.dtype.kind == "c" else 1)
+    return max(in_long_stacks, math.cbrt(cubes_before_it_starts / max(task.batch, 1)))
 
 
 FROM_SCHUR_FORM = Kernel(
@@ -25,7 +39,7 @@ FROM_SCHUR_FORM = Kernel(
     lambda task: (task.call.name == "logm", task.n // task.options.copies, 0, 0),
     lambda task: None,
     lambda task: task.n**2 / 10 + _cubes(task, 2) / 150,
-    crossover=lambda lanes: 32 + 8 * lanes,
+    crossover=lambda task, lanes: (8 if _is_single(task) else 16) + 24 * lanes,
     repair=lambda task, stack: host_roots.METHOD.solve(None, task, stack),
 ).methods()
 
@@ -35,7 +49,7 @@ EXPONENTIAL = Kernel(
     lambda task: (_most_squarings(task), 0, 0, 0),
     lambda task: None,
     lambda task: task.n**2 / 100 + _cubes(task, 4) / 2000,
-    crossover=lambda lanes: 64,
+    crossover=_last_exponential_order,
     repair=lambda task, stack: host_exponential.METHOD.solve(None, task, stack),
     is_one_by_one=True,
 ).methods()

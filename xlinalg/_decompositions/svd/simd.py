@@ -19,6 +19,6 @@ METHODS = Kernel(
     lambda task: (task.options.full, 0, 0, 0),
     lambda task: "is not the driver asked for" if task.options.driver else None,
     _microseconds,
-    crossover=lambda lanes: 20 + 3 * lanes,
+    crossover=lambda task, lanes: 20 + 3 * lanes,
     repair=lambda task, stack: host.BY_DRIVER.solve(None, task, stack),
 ).methods()

@@ -35,7 +35,7 @@ class Kernel:
     refusal: Callable[[Task], str | None]
     microseconds: Callable[[Task], float]
     """A rough fit to the time for one group of matrices, which hardly depends on its width."""
-    crossover: Callable[[int], int]
+    crossover: Callable[[Task, int], float]
     """The last order at which it beats LAPACK, given how many lanes the stack fills. The
     benchmarks' suite `lanes` measures it."""
     repair: Callable[[Task, Stack], None]
@@ -69,7 +69,7 @@ class Kernel:
         # A narrower build would take the rest, and gain nothing over the widest.
         widest = next(x for x in BUILDS if not isinstance(load(x.name), str))
         filled = build.lanes if self.is_one_by_one else min(task.batch, build.lanes)
-        return build is widest and min(task.m, task.n) <= self.crossover(filled)
+        return build is widest and min(task.m, task.n) <= self.crossover(task, filled)
 
     def _bound(self, build: Build, task: Task) -> Callable[..., bool]:
         function = getattr(load(build.name), self.name)
@@ -124,6 +124,10 @@ class Kernel:
             return None if failed else results
 
         return solve
+
+
+def is_compiled() -> bool:
+    return any(not isinstance(load(build.name), str) for build in BUILDS)
 
 
 def _padded(arrays: tuple[Array, ...], length: int) -> list[Any]:
