@@ -121,3 +121,11 @@ def test_no_piece_is_so_short_that_numpy_keeps_the_gil(rng, monkeypatch, functio
     a = pencils.hermitian(rng, (batch, n, n), complex)
     np.testing.assert_allclose(np.sort(function(a).real), np.sort(gufunc(a).real), atol=1e-12)
     assert min(rows, default=501) > 500
+
+
+def test_the_checks_of_one_large_root_wake_no_blas_threads(monkeypatch):
+    seen, solve = [], np.linalg.solve
+    monkeypatch.setattr(np.linalg, "solve", lambda *x: seen.append(blas_limits()) or solve(*x))
+    np.testing.assert_allclose(xlinalg.sqrtm(4 * np.eye(300)), 2 * np.eye(300))
+    assert seen == [{1}]
+    assert blas_limits() == {2}

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xlinalg._backends.cpu import threads
 from xlinalg._backends.cpu.pieces import solve_again
 from xlinalg._backends.cpu.spread import spread
 from xlinalg._core.arrays import Array, DType
@@ -26,6 +27,16 @@ _MARGIN = 30
 _LEAST_BATCH = 100
 # At order 512, `host_roots` is 7 to 16% faster than SciPy, and at 256 it is 5 to 12% slower.
 _LARGEST_ORDER = 400
+# From here the checks would wake NumPy's BLAS, whose threads then spin while SciPy's own work.
+_THREADED_ORDER = 64
+
+
+def _solve_stack(device: None, task: Task, stack: Stack) -> None:
+    solve = functools.partial(spread, _solve, task, stack, COST)
+    if task.batch == 1 and task.n >= _THREADED_ORDER:
+        threads.without_blas_threads(solve)
+    else:
+        solve()
 
 
 def _solve(task: Task, stack: Stack) -> None:
@@ -135,6 +146,6 @@ METHOD = Method(
     "lapack_regular",
     "lapack",
     "SciPy's sqrtm, checked, and lapack_driver for eigenvalues near zero or negative",
-    lambda device, task, stack: spread(_solve, task, stack, COST),
+    _solve_stack,
     prefers=lambda device, task: task.n <= _LARGEST_ORDER,
 )
