@@ -17,6 +17,12 @@ FLAGS = shlex.split(
     "-fno-strict-aliasing -fcf-protection=none -fPIC -fno-semantic-interposition -shared -pipe "
     "-Wall -Wno-unknown-pragmas"
 )
+# Compiling takes four times as long as running, and these passes are a fifth of it.
+SKIPPED_PASSES = shlex.split(
+    "-fno-asynchronous-unwind-tables -fno-exceptions -fira-region=one -fno-tree-pta -fno-dse "
+    "-fno-tree-dse -fno-tree-dominator-opts -fno-thread-jumps -fno-forward-propagate "
+    "-fno-tree-loop-optimize -fno-move-loop-invariants -fno-if-conversion -fno-if-conversion2"
+)
 ENTRY = re.compile(r"^XL_KERNEL\(.*?\)\s+(\w+)\(", re.MULTILINE)
 
 
@@ -58,4 +64,4 @@ def module(spec, contract=True):
     )
     prelude = f'#define XL_LANES {spec.lanes}\n#include "cuda.h"\n'
     flags = () if contract else ("-ffp-contract=off",)
-    return ctypes.PyDLL(shared_library(prelude + source + callers, *flags))
+    return ctypes.PyDLL(shared_library(prelude + source + callers, *SKIPPED_PASSES, *flags))

@@ -22,6 +22,7 @@ def test_on_the_host(trial):
     assert not faults_of(targets.Host(), planned)
 
 
+@pytest.mark.slow
 @every_trial
 @pytest.mark.parametrize(
     ("dtype", "rounding"), [("f", {"noise": 1}), ("D", {"noise": 2, "contract": False})]

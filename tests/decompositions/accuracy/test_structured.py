@@ -68,8 +68,9 @@ def test_noise_between_equal_eigenvalues(target):
     np.testing.assert_allclose(target.call(xlinalg.eigh, a)[0], [-1, -1, 1, 1], atol=1e-15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
-def test_values_of_sparse_graphs(dtype):
+def test_values_of_sparse_graphs_on_the_host(dtype):
     edges = np.tril(np.random.default_rng(0).random((2000, 40, 40)) < 0.05, -1)
     a = (edges | edges.mT).astype(dtype)
     found = [xlinalg.eigvalsh(a, driver=driver) for driver in ("ev", "evd", "evr", "evx")]

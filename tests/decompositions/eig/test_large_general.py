@@ -138,6 +138,7 @@ def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
         target.call(xlinalg.eig, a, route=ROUTE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("facts", [H100, MI300], ids=["H100", "MI300"])
 def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
     device = emulator.EmulatedGpu(facts)

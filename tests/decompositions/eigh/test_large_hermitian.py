@@ -10,6 +10,8 @@ from tests.support import accuracy, matrices, targets
 from tests.support.calls import hermitian_schedule, task_of
 from xlinalg._decompositions.eigh import large as large_hermitian
 
+pytestmark = pytest.mark.slow
+
 ROUTE = "large_hermitian"
 # On this device a matrix of order OVERFLOWING already needs every stage.
 CRAMPED = emulator.HOPPER._replace(shared_bytes=50 * 1024, processors=6)
