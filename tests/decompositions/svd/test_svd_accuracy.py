@@ -5,6 +5,7 @@ import pytest
 
 import xlinalg
 from tests import emulator
+from tests.soak import cases
 from tests.support import singular, targets
 from tests.support.calls import task_of
 from tests.support.matrices import gaussian
@@ -139,3 +140,16 @@ def test_the_checks_notice_wrong_answers(rng):
         singular.pinv_error(a, xlinalg.pinv(a, rtol=0.99)),
     )
     assert all(error > singular.BOUND for error in errors)
+
+
+@pytest.mark.usefixtures("lapack_only")
+@pytest.mark.parametrize(
+    "case",
+    [
+        cases.Case("polar", "float64", 46, 123, 123, 1395876958),
+        cases.Case("pinv", "complex128", 3, 29127, 29127, 784068116),
+    ],
+    ids=str,
+)
+def test_products_keep_the_bound_where_lapacks_factors_only_just_do(case):
+    assert not cases.run_case(targets.Host(), case).faults

@@ -113,9 +113,12 @@ def _keeps_norm(a: Array, s: Array, eps: float) -> Array:
 
 
 def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float) -> Array:
-    """LAPACK drops couplings of up to 50 eps, which can take a small matrix past the bound."""
+    """LAPACK drops couplings of up to 50 eps, which can take a small matrix past the bound.
+
+    The limits leave room for `polar` and `pinv`, in which the factors' errors add up.
+    """
     k, size = s.shape[1], max(a.shape[1:])
-    u, vh, bound = u[..., :k], vh[:, :k], 15 * size * eps
+    u, vh, bound = u[..., :k], vh[:, :k], 10 * size * eps
     # Large products would wake the threads of NumPy's BLAS, so one vector stands in for all.
     times = functools.partial(np.einsum, "kij,kj->ki")
     x = np.broadcast_to(np.cos(np.arange(k) ** 2.0).astype(a.dtype), s.shape)
@@ -124,8 +127,9 @@ def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float) -> Array:
         solved = _norm((u * s[:, None]) @ vh - a) <= bound * _norm(a)
     else:
         solved = (np.abs(times(a, right.conj()) - times(u, s * x)) <= bound * s[:, :1]).all(axis=1)
+    skew_bound = 2 * (size + 12) * eps
     for basis, image in ((u.mT, left), (vh, right)):
-        solved &= (np.abs(times(basis, image.conj()) - x) <= bound).all(axis=1)
+        solved &= (np.abs(times(basis, image.conj()) - x) <= skew_bound).all(axis=1)
     return solved
 
 
