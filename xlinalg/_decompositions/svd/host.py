@@ -97,7 +97,9 @@ def _solve(factorize: _Factorize, task: Task, stack: Stack, attempt: int = 0) ->
         if output is not None:
             output[...] = result
     eps = float(np.finfo(stack.outputs[1].dtype).eps)
-    solved = _keeps_norm(a, s, eps) if u is None else _is_accurate(a, u, s, vh, eps)
+    # A second attempt can change the signs, which a caller who names a driver may want kept.
+    residual = 15 if task.options.driver else 10
+    solved = _keeps_norm(a, s, eps) if u is None else _is_accurate(a, u, s, vh, eps, residual)
     if attempt == MIXED_ATTEMPTS:
         stack.status[~solved] = Status.NOT_CONVERGED
         return
@@ -112,13 +114,13 @@ def _keeps_norm(a: Array, s: Array, eps: float) -> Array:
     return np.abs(found - given) <= 40 * max(a.shape[1:]) * eps * given
 
 
-def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float) -> Array:
+def _is_accurate(a: Array, u: Array, s: Array, vh: Array, eps: float, residual: float) -> Array:
     """LAPACK drops couplings of up to 50 eps, which can take a small matrix past the bound.
 
     The limits leave room for `polar` and `pinv`, in which the factors' errors add up.
     """
     k, size = s.shape[1], max(a.shape[1:])
-    u, vh, bound = u[..., :k], vh[:, :k], 10 * size * eps
+    u, vh, bound = u[..., :k], vh[:, :k], residual * size * eps
     # Large products would wake the threads of NumPy's BLAS, so one vector stands in for all.
     times = functools.partial(np.einsum, "kij,kj->ki")
     x = np.broadcast_to(np.cos(np.arange(k) ** 2.0).astype(a.dtype), s.shape)
