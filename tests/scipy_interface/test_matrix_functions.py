@@ -80,7 +80,7 @@ def test_a_deprecated_argument(name):
 
 @pytest.mark.parametrize(
     ("name", "with_cpu_kernels"),
-    [("sqrtm", [(2, 8, 8), (9, 64, 64)]), ("expm", [(3, 3), (2, 8, 8)])],
+    [("sqrtm", [(3, 3), (2, 8, 8), (9, 64, 64)]), ("expm", [(3, 3), (2, 8, 8)])],
 )
 def test_only_a_few_small_matrices_go_to_scipy(name, with_cpu_kernels, monkeypatch):
     monkeypatch.undo()

@@ -27,8 +27,9 @@ _USUAL_DTYPES = np.typecodes["AllInteger"] + "fdFD"
 _LEFT_OUT: Any = object()
 # For a few small matrices, SciPy's `sqrtm` and `expm` take less than the fixed cost of our call.
 _LEAST_BATCH, _LEAST_ORDER = 10, 65
-# The CPU kernels have less: they gain on one small exponential, and on two roots that are not tiny.
-_LARGEST_LONE_EXPONENTIAL, _LEAST_ENTRIES_OF_ROOTS = 16, 128
+# The CPU kernels have less. Up to this order they take even one root, though SciPy can be faster:
+# SciPy's tests want the same result for a matrix alone as in a stack.
+_LARGEST_LONE_ORDER = 16
 
 
 def expm(A: Array, *, device: str | None = None) -> Array:
@@ -83,9 +84,8 @@ def _gains(function: Callable[..., Array], a: Array) -> bool:
     n = a.shape[-1]
     if function is api.logm or n >= _LEAST_ORDER or a.size >= _LEAST_BATCH * n * n:
         return True
-    if function is api.expm:
-        return n <= _LARGEST_LONE_EXPONENTIAL and simd.is_compiled()
-    return a.size >= max(2 * n * n, _LEAST_ENTRIES_OF_ROOTS) and simd.is_compiled()
+    are_roots = function is api.sqrtm and a.size > n * n
+    return (n <= _LARGEST_LONE_ORDER or are_roots) and simd.is_compiled()
 
 
 def _complex_if_need_be(function: Callable[..., Array], a: Array, device: str | None) -> Array:
