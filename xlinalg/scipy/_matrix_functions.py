@@ -85,7 +85,7 @@ def _gains(function: Callable[..., Array], a: Array) -> bool:
     if function is api.logm or n >= _LEAST_ORDER or a.size >= _LEAST_BATCH * n * n:
         return True
     are_roots = function is api.sqrtm and a.size > n * n
-    return (n <= _LARGEST_LONE_ORDER or are_roots) and simd.is_compiled()
+    return (n <= _LARGEST_LONE_ORDER or are_roots) and simd.widest_build() is not None
 
 
 def _complex_if_need_be(function: Callable[..., Array], a: Array, device: str | None) -> Array:

@@ -66,10 +66,9 @@ class Kernel:
         return self.refusal(task)
 
     def _prefers(self, build: Build, device: None, task: Task) -> bool:
-        # A narrower build would take the rest, and gain nothing over the widest.
-        widest = next(x for x in BUILDS if not isinstance(load(x.name), str))
         filled = build.lanes if self.is_one_by_one else min(task.batch, build.lanes)
-        return build is widest and min(task.m, task.n) <= self.crossover(task, filled)
+        # A narrower build would take the rest, and gain nothing over the widest.
+        return build is widest_build() and min(task.m, task.n) <= self.crossover(task, filled)
 
     def _bound(self, build: Build, task: Task) -> Callable[..., bool]:
         function = getattr(load(build.name), self.name)
@@ -126,8 +125,9 @@ class Kernel:
         return solve
 
 
-def is_compiled() -> bool:
-    return any(not isinstance(load(build.name), str) for build in BUILDS)
+def widest_build() -> Build | None:
+    """Of those that are compiled and run here."""
+    return next((build for build in BUILDS if not isinstance(load(build.name), str)), None)
 
 
 def _padded(arrays: tuple[Array, ...], length: int) -> list[Any]:
