@@ -57,7 +57,8 @@ def test_the_root_gains_only_by_the_cpu_kernels(both_host_routes, rng):
         scipy.linalg.sqrtm(a)
         scipy.linalg.sqrtm(a[:4])
     by_kernels = xlinalg.explain(xlinalg.sqrtm, a).route == "simd"
-    assert served(report)["scipy.linalg.logm"] == 1
+    roots = {"scipy.linalg.sqrtm": 1} if by_kernels else {}
+    assert served(report) == {"scipy.linalg.logm": 1, **roots}
     assert passed_on(report) == {"scipy.linalg.sqrtm": 1 if by_kernels else 2}
 
 
