@@ -220,5 +220,6 @@ TRIALS = {
         Trial(function_trials.sqrtm, models.GENERAL, 1),
         Trial(function_trials.logm, models.GENERAL, 1),
         Trial(function_trials.expm, models.GENERAL, 1),
+        Trial(function_trials.inverse_basis, models.GENERAL, 1),
     )
 }

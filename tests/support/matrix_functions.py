@@ -4,6 +4,9 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from tests.support import accuracy
+from xlinalg._adapters import solve
+from xlinalg._core.call import Call
+from xlinalg._decompositions.inverse_basis.row import Options
 
 BOUND = 100
 
@@ -73,3 +76,7 @@ def assert_accurate(name, a, x):
     found = errors(name, a, x)
     assert x.dtype == a.dtype
     assert (found <= BOUND).all(), f"matrices {np.flatnonzero(~(found <= BOUND))}: {found.max()}"
+
+
+def invert_basis(v, errors="nan"):
+    return solve(Call("inverse_basis", Options(), check_finite=False, errors=errors), v)[0]

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +10,12 @@ import array_api_compat
 import numpy as np
 
 from xlinalg._adapters import adapter_for, solve
+from xlinalg._adapters.operations import operations_for
 from xlinalg._core.arguments import make_call
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, Errors
 from xlinalg._decompositions.eig.options import Options
-from xlinalg._derivatives import conditioning
+from xlinalg._decompositions.inverse_basis.row import Options as InverseOptions
 from xlinalg._functions import mapping
 
 
@@ -71,37 +70,20 @@ def funm(
     mapping.require_callable(func)
     call = make_call("eig", Options(True, independent=True), True, errors, route, device, progress)
     w, v = solve(call, a)
+    # The vectors of a matrix that has failed already are NaN, and so is their inverse.
+    inversion = Call("inverse_basis", InverseOptions(), check_finite=False, errors=call.errors)
     adapter: Any = adapter_for(w)
     if hasattr(adapter, "recompose"):
         func = mapping.checked(adapter.xp, func)
-        return adapter.recompose(a, w, v, func(w), func, adapter.invert_vectors(call, v))
+        return adapter.recompose(a, w, v, func(w), func, *solve(inversion, v))
     func = mapping.checked(array_api_compat.array_namespace(w), func)
     if array_api_compat.is_dask_array(w):
         mapped = func(w).rechunk(w.chunks)[..., None, :]
-        return v.map_blocks(functools.partial(_compose_chunk, call), mapped, meta=v._meta)
+        return v.map_blocks(_compose, mapped, *solve(inversion, v), meta=v._meta)
     with getattr(adapter, "scratch_for", contextlib.nullcontext)(v):
-        return _compose(call, v, func(w)[..., None, :])
+        return _compose(v, func(w)[..., None, :], *solve(inversion, v))
 
 
-def _compose_chunk(call: Call, v: Array, mapped: Array, block_info: Any = None) -> Array:
-    return _compose(call, v, mapped, tuple(x for x, _ in block_info[0]["array-location"][:-2]))
-
-
-def _compose(call: Call, v: Array, mapped: Array, start: tuple[int, ...] | int = 0) -> Array:
-    xp = array_api_compat.array_namespace(v)
+def _compose(v: Array, mapped: Array, inverse: Array) -> Array:
     with np.errstate(all="ignore"):
-        inverse = _inverse(xp, v)
-        dependent = conditioning.are_dependent(xp, v, inverse)
-        if call.errors != "nan" and xp.any(dependent):
-            flags = [bool(flag) for flag in xp.reshape(dependent, (-1,))]
-            conditioning.require_independent(np.reshape(flags, dependent.shape), start)
-        return (v * xp.where(dependent[..., None, None], math.nan, mapped)) @ inverse
-
-
-def _inverse(xp: Any, v: Array) -> Array:
-    """NaN for a singular matrix, for which NumPy fails the whole stack."""
-    try:
-        return xp.linalg.inv(v)
-    except np.linalg.LinAlgError:
-        is_singular = xp.linalg.slogdet(v)[0] == 0
-        return xp.linalg.inv(xp.where(is_singular[..., None, None], math.nan, v))
+        return operations_for(v).matmul(v * mapped, inverse)
