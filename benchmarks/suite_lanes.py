@@ -17,12 +17,12 @@ from tests.support import matrix_functions, singular
 
 CALLS = ("eigh", "eigvalsh", "eig", "eigvals", "svd", *suite_functions.NAMES)
 LENGTHS = (1, 2, 4, 64)
-ORDERS = (24, 32, 40, 48, 64)
+ORDERS = (24, 32, 40, 48, 64, 96, 128)
 
 
 def run(selection: Selection) -> Iterator[Row]:
     for cell in itertools.product(CALLS, LENGTHS, ORDERS, DTYPES):
-        if selection.wants(*cell):
+        if selection.wants(*cell) and (cell[2] <= 64 or cell[0].endswith("h")):
             yield compare(*cell)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def test_the_widest_build_serves_small_matrices_and_lapack_the_rest():
     for function in (xlinalg.eigh, xlinalg.eig, xlinalg.svd, xlinalg.polar, xlinalg.pinv):
         assert xlinalg.explain(function, np.eye(3)).method == f"simd_{widest.name}"
         assert xlinalg.explain(function, np.eye(64)).route == "lapack"
-        assert xlinalg.explain(function, np.zeros((99, 65, 65))).route == "lapack"
+        assert xlinalg.explain(function, np.zeros((99, 129, 129))).route == "lapack"
     assert xlinalg.explain(xlinalg.eigh, np.zeros((99, 40, 40))).route == "simd"
     assert xlinalg.explain(xlinalg.eigh, np.eye(3), driver="evr").route == "lapack"
     assert xlinalg.explain(xlinalg.svd, np.eye(3), lapack_driver="gesvd").route == "lapack"
@@ -239,8 +240,16 @@ def test_the_extreme_shapes(build, rng, dtype, shape):
         pencils.assert_definite_pencil(a, b, *xlinalg.eigh(a, b, route="simd"))
 
 
+@pytest.mark.parametrize("n", [17, 67, 128])
+def test_hermitian_orders_whose_rotations_are_held_back(build, rng, dtype, n):
+    a = np.stack(list(matrices.hermitian_families(rng, n, dtype).values()))[:: 1 + n // 32]
+    with mock.patch.object(simd, "solve_chosen", side_effect=AssertionError("LAPACK was needed")):
+        accuracy.assert_eigh(a, *xlinalg.eigh(a, route="simd"))
+        accuracy.assert_eigvalsh(a, xlinalg.eigvalsh(a, route="simd"))
+
+
 @pytest.mark.parametrize(
-    ("n", "matrices_given", "values_given"), [(3, 4, 5), (3, 5, 4), (0, 5, 5), (65, 5, 5)]
+    ("n", "matrices_given", "values_given"), [(3, 4, 5), (3, 5, 4), (0, 5, 5), (129, 5, 5)]
 )
 def test_arrays_that_do_not_fit_are_refused(build, n, matrices_given, values_given):
     a, w, none = np.zeros((matrices_given, n, n)), np.zeros((values_given, n)), bytearray()

@@ -110,15 +110,17 @@ class HermitianSolver {
 
   // Under 3 n eps |a|. `whole` holds the conjugate of a.
   Mask has_small_residuals(const Real* values) const {
-    Real norm{}, worst{};
+    Real norm{}, worst{}, residuals[kLargestOrder];
+    for (int k = 0; k < n; ++k) residuals[k] = Real{};
+    for (int top = 0; top < n; top += 16)
+      for (int i = 0; i < n; ++i)
+        for_inner_products(
+            whole.row(i), vectors, top, std::min(top + 16, n), 0, n,
+            [&](int k, T image) { residuals[k] += size_of(image - values[k] * vectors(k, i)); });
     for (int k = 0; k < n; ++k) {
-      const T* const v = vectors.row(k);
-      Real column{}, residual{};
-      for (int i = 0; i < n; ++i) {
-        column += size_of(whole(k, i));
-        residual += size_of(inner_product(whole.row(i), v, 0, n) - values[k] * v[i]);
-      }
-      norm = larger(norm, column), worst = larger(worst, residual);
+      Real column{};
+      for (int i = 0; i < n; ++i) column += size_of(whole(k, i));
+      norm = larger(norm, column), worst = larger(worst, residuals[k]);
     }
     return at_most(worst, 3 * n * kEps * norm);
   }

@@ -24,6 +24,7 @@ METHODS = Kernel(
     _options,
     lambda task: "is not the driver asked for" if task.options.driver else None,
     _microseconds,
-    crossover=lambda task, lanes: 24 + 8 * lanes,
+    crossover=lambda task, lanes: 23 + 9 * lanes if task.options.vectors else 32 * lanes,
     repair=lambda task, stack: host.BY_STEPS.solve(None, task, stack),
+    largest_order=128,
 ).methods()

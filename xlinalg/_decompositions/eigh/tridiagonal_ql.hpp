@@ -5,7 +5,10 @@
 //
 // Each lane shifts towards its own first unfinished row, so none waits for the others' eigenvalues.
 #pragma once
-#include "_backends/cpu/simd/transforms.hpp"
+#include <algorithm>
+#include <optional>
+
+#include "_decompositions/eigh/pending_sweeps.hpp"
 
 // A graded matrix keeps its small eigenvalues only if the sweeps start at its large end.
 template <bool kVectors>
@@ -35,9 +38,10 @@ struct QlShift {
   XL_INLINE Real distance_to(Real d) const { return (d - origin) - offset; }
 };
 
-// Sweeps from the last row up to row `top`. Where a lane's matrix splits, its sweep starts anew.
-template <bool kVectors>
-XL_INLINE void ql_sweep(Real* d, Real* e, int n, int top, QlShift shift, Matrix<Real> z) {
+// Sweeps from the last row up to row `top`, and calls rotated(i, rotation) for rows i + 1 and i.
+// Where a lane's matrix splits, its sweep starts anew.
+template <class Rotated>
+XL_INLINE void ql_sweep(Real* d, Real* e, int n, int top, QlShift shift, Rotated rotated) {
   const Real one = splat(1);
   Real carried = d[n - 1], g = shift.distance_to(carried), c = one, s = one;
   Mask coupled_below{};
@@ -55,7 +59,7 @@ XL_INLINE void ql_sweep(Real* d, Real* e, int n, int top, QlShift shift, Matrix<
     c = rotation.c;
     s = select(coupled, rotation.s, one);
     coupled_below = coupled;
-    if constexpr (kVectors) rotation.apply(z.row(i + 1), z.row(i), 0, n);
+    rotated(i, rotation);
   }
   d[top] = carried;
   e[top] = only(coupled_below, g);
@@ -66,6 +70,10 @@ template <bool kVectors>
 XL_INLINE Mask tridiagonal_ql(Real* d, Real* e, int n, Real norm_squared, Matrix<Real> z) {
   constexpr double kRoundingSquared = kEps * kEps / 4;
   turn_large_end_down<kVectors>(d, e, n, z);
+  // For a small matrix, the rotations fill the time that the recurrence waits.
+  const bool delays = kVectors && n > 16;
+  std::optional<PendingSweeps> pending;
+  if (delays) pending.emplace(z, n);
   for (int sweeps = 0, top = 0;; ++sweeps) {
     // After many sweeps, entries that are small only beside the norm count as zero too.
     const Real floor = kTiny * kTiny + (sweeps > 4 * n ? kRoundingSquared : 0) * norm_squared;
@@ -79,22 +87,32 @@ XL_INLINE Mask tridiagonal_ql(Real* d, Real* e, int n, Real norm_squared, Matrix
       coupling = select(coupled, e[i], coupling);
       active |= coupled;
     }
-    if (!any(active) || sweeps == 30 * n) return ~active;
+    if (!any(active) || sweeps == 30 * n) {
+      if (delays) pending->apply();
+      return ~active;
+    }
     while (!any(~equal(e[top], 0))) ++top;
-    ql_sweep<kVectors>(d, e, n, top, QlShift(first, next, coupling), z);
+    ql_sweep(d, e, n, top, QlShift(first, next, coupling), [&](int i, Rotation<Real> rotation) {
+      if (delays) pending->keep(i, rotation);
+      else if (kVectors) rotation.apply(z.row(i + 1), z.row(i), 0, n);
+    });
+    if (delays) pending->end_sweep(top);
   }
 }
 
 // Takes out what the rotations' rounding has added up to, by a pass of Gram and Schmidt.
 XL_INLINE void restore_orthogonality(Matrix<Real> z, int n) {
-  Real overlaps[kLargestOrder];
-  for (int k = 0; k < n; ++k) {
-    for (int j = 0; j <= k; ++j) overlaps[j] = inner_product(z.row(j), z.row(k), 0, n);
-    overlaps[k] = 0.5 * (overlaps[k] - 1);
+  // Several rows at once, so that the earlier ones are fetched less often.
+  constexpr int kRows = 8;
+  const OwnedMatrix<Real> changes(kRows, n);
+  for (int top = 0; top < n; top += kRows) {
+    const int end = std::min(top + kRows, n);
+    for (int k = top; k < end; ++k) std::fill_n(changes.row(k - top), n, Real{});
+    for (int j = 0; j < end; ++j)
+      for_inner_products(z.row(j), z, std::max(top, j), end, 0, n, [&](int k, Real overlap) {
+        add_multiple(changes.row(k - top), j < k ? overlap : 0.5 * (overlap - 1), z.row(j), 0, n);
+      });
     // Summed apart, so that each entry is rounded once.
-    Real change[kLargestOrder];
-    for (int i = 0; i < n; ++i) change[i] = Real{};
-    for (int j = 0; j <= k; ++j) add_multiple(change, overlaps[j], z.row(j), 0, n);
-    for (int i = 0; i < n; ++i) z(k, i) -= change[i];
+    for (int k = top; k < end; ++k) add_multiple(z.row(k), splat(-1), changes.row(k - top), 0, n);
   }
 }

@@ -169,7 +169,8 @@ class SchurFunctionSolver {
 
   // With a, by one vector. It catches a gross fault, and not the loss of a few digits.
   Mask commutes(Matrix<T> x) const {
-    T by_a[kLargestOrder] = {}, by_x[kLargestOrder] = {}, difference[kLargestOrder] = {};
+    T by_a[kLargestOrder], by_x[kLargestOrder], difference[kLargestOrder];
+    for (int i = 0; i < n; ++i) by_a[i] = by_x[i] = difference[i] = T{};
     for (int i = 0; i < n; ++i) {
       const T weight = splat((i % 3 ? 1.0 : -1.0) / (1 + i % 7));
       add_multiple(by_a, weight, a.row(i), 0, n), add_multiple(by_x, weight, x.row(i), 0, n);

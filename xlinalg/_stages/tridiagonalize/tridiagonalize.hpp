@@ -4,6 +4,8 @@
 // Out: the real tridiagonal Q^H a Q, where e[k] joins rows k and k + 1. Q is the product of the
 // reflectors I - tau[k] v v^H, each v in row k of a, beyond the diagonal.
 #pragma once
+#include <algorithm>
+
 #include "_backends/cpu/simd/transforms.hpp"
 
 // The last reflector has no tail, and only makes its entry real.
@@ -46,6 +48,11 @@ XL_INLINE void tridiagonalize(Matrix<T> a, int n, Real* d, Real* e, T* tau) {
 // Multiplies each of the n rows of `vectors`, as a column, by Q.
 template <class T>
 XL_INLINE void back_transform(Matrix<T> a, int n, const T* tau, Matrix<T> vectors) {
-  for (int k = reflector_count<T>(n) - 1; k >= 0; --k)
-    reflect_each(vectors, 0, n, tau[k], a.row(k), k + 1, n);
+  // A few vectors stay in the cache while all reflectors pass.
+  for (int top = 0; top < n; top += 16)
+    for (int k = reflector_count<T>(n) - 1; k >= 0; --k)
+      for_inner_products(a.row(k), vectors, top, std::min(top + 16, n), k + 1, n,
+                         [&](int i, T product) {
+                           add_multiple(vectors.row(i), -tau[k] * product, a.row(k), k + 1, n);
+                         });
 }

@@ -17,7 +17,6 @@ from xlinalg._core.call import Layout, Stack, Task
 from xlinalg._core.decomposition import Method, Shortcut
 from xlinalg._core.status import Status
 
-LARGEST_ORDER = 64
 _ABSENT = bytearray()
 # Starting a thread takes about a third of this.
 _MICROSECONDS_PER_THREAD = 400
@@ -42,6 +41,7 @@ class Kernel:
     """Solves the rare matrices that the kernel gave up on, or whose results failed its checks."""
     is_one_by_one: bool = False
     """Whether one matrix fills all lanes, and so is a group."""
+    largest_order: int = 64
 
     def methods(self) -> tuple[Method, ...]:
         contents = "entries" if self.is_one_by_one else "matrices"
@@ -61,8 +61,8 @@ class Kernel:
     def _refusal(self, build: Build, device: None, task: Task) -> str | None:
         if isinstance(module := load(build.name), str):
             return module
-        if max(task.m, task.n) > LARGEST_ORDER:
-            return f"needs n <= {LARGEST_ORDER}"
+        if max(task.m, task.n) > self.largest_order:
+            return f"needs n <= {self.largest_order}"
         return self.refusal(task)
 
     def _prefers(self, build: Build, device: None, task: Task) -> bool:

@@ -4,8 +4,8 @@
 
 #include "_backends/cpu/simd/complex.hpp"
 
-// Of rows and of columns, as `LARGEST_ORDER` in Python.
-constexpr int kLargestOrder = 64;
+// Of rows and of columns, and so at least any `Kernel.largest_order` in Python.
+constexpr int kLargestOrder = 128;
 
 // A view with contiguous rows.
 template <class T>
@@ -48,6 +48,21 @@ XL_INLINE T inner_product(const T* x, const T* y, int first, int end) {
   T sum{};
   for (int k = first; k < end; ++k) sum = multiply_add(conj(x[k]), y[k], sum);
   return sum;
+}
+
+// Calls visit(i, the inner product of x and row i). Four sums at once hide each other's latency.
+template <class T, class Visit>
+XL_INLINE void for_inner_products(const T* x, Matrix<T> rows, int first_row, int end_row, int first,
+                                  int end, Visit visit) {
+  int i = first_row;
+  for (; i + 4 <= end_row; i += 4) {
+    T sums[4] = {};
+    for (int k = first; k < end; ++k) XL_UNROLLED
+      for (int r = 0; r < 4; ++r) sums[r] = multiply_add(conj(x[k]), rows(i + r, k), sums[r]);
+    XL_UNROLLED for (int r = 0; r < 4; ++r)
+      visit(i + r, sums[r]);
+  }
+  for (; i < end_row; ++i) visit(i, inner_product(x, rows.row(i), first, end));
 }
 
 template <class T>
