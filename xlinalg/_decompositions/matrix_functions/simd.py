@@ -26,6 +26,11 @@ def _most_squarings(task: Task) -> int:
     return host_exponential.harmless_squarings(task.n)
 
 
+def _last_schur_order(task: Task, lanes: int) -> float:
+    is_one_real_root = lanes == 1 and task.call.name == "sqrtm" and task.dtype.kind == "f"
+    return (8 if _is_single(task) else 16) + (18 if is_one_real_root else 24) * lanes
+
+
 def _last_exponential_order(task: Task, lanes: int) -> float:
     """BLAS multiplies faster, most of all in single precision, but its route starts slowly."""
     in_long_stacks = 6 + lanes if _is_single(task) else 6 * lanes
@@ -39,7 +44,7 @@ FROM_SCHUR_FORM = Kernel(
     lambda task: (task.call.name == "logm", task.n // task.options.copies, 0, 0),
     lambda task: None,
     lambda task: task.n**2 / 10 + _cubes(task, 2) / 150,
-    crossover=lambda task, lanes: (8 if _is_single(task) else 16) + 24 * lanes,
+    crossover=_last_schur_order,
     repair=lambda task, stack: host_roots.METHOD.solve(None, task, stack),
 ).methods()
 
