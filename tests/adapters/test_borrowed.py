@@ -116,7 +116,7 @@ def amd_gpu(monkeypatch):
 
 def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch, amd_gpu, rng):
     torch = pytest.importorskip("torch")
-    from xlinalg._adapters.torch import direct, private
+    from xlinalg._adapters.torch import algebra, direct, private
 
     a = pencils.definite(rng, (600, 3, 3), np.float32)
     with monkeypatch.context() as patch:
@@ -130,11 +130,16 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
         leaf = torch.from_numpy(a)[1::2].requires_grad_()
         xlinalg.funmh(leaf, torch.log, errors="nan").diagonal(0, -2, -1).sum().backward()
         (by_values,) = torch.autograd.grad(xlinalg.eigvalsh(leaf, errors="nan").log().sum(), leaf)
+        w, v = xlinalg.eigh(leaf, errors="nan")
+        (by_pairs,) = torch.autograd.grad((v.square() * w.log()[:, None]).sum(), leaf)
+        squares = algebra.ALGEBRA.matmul(leaf.detach(), leaf.detach())
+    np.testing.assert_allclose(squares.numpy(), a[1::2] @ a[1::2], atol=1e-4)
+    np.testing.assert_allclose(by_pairs.numpy(), np.linalg.inv(a[1::2]), atol=1e-4)
     np.testing.assert_allclose(leaf.grad.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
     np.testing.assert_allclose(by_values.numpy(), np.linalg.inv(a[1::2]), atol=1e-5)
     assert (set(amd_gpu.xp.entered), amd_gpu.waits) == ({0x7F00}, 0)
     launched = {file for file, *_ in amd_gpu._kernels}
-    assert {"small_product", "function_value", "function_gradient"} <= launched
+    assert {"small_product", "function_value", "function_gradient", "pairs_gradient"} <= launched
 
 
 @pytest.mark.parametrize(("address", "stream"), [(0, "null"), (0x7F00, 0x7F00)])

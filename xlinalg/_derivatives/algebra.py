@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call
+from xlinalg._core.decomposition import Point
 
 Step: TypeAlias = Callable[[Array], Array]
 
@@ -29,6 +30,8 @@ class Algebra(NamedTuple):
     """`forward` of a tangent. A library that transposes the rule puts `backward` in its place."""
     substitute: Any = None
     """For (T, F, R), the Z whose row j is (R[j] + T[j, j+1:] Z[j+1:]) * F[j]. Linear in R."""
+    eigh_vjp: Callable[[Point, Array, Array], Array | None] = lambda point, for_w, for_v: None
+    """The rule of the standard Hermitian problem in one kernel, or None where that cannot serve."""
 
     def is_complex(self, x: Array) -> bool:
         return bool(self.xp.isdtype(x.dtype, "complex floating"))

@@ -57,6 +57,7 @@ class _SmallKernel(NamedTuple):
 _PRODUCT = _SmallKernel("small_product", buffers=2, vectors=0)
 _VALUE = _SmallKernel("function_value", buffers=1, vectors=0)
 _GRADIENT = _SmallKernel("function_gradient", buffers=3, vectors=4)
+_PAIRS = _SmallKernel("pairs_gradient", buffers=3, vectors=4)
 
 
 def product(device: Gpu, operands: Operands, result: int) -> None:
@@ -71,6 +72,11 @@ def function_value(device: Gpu, operands: Operands, mapped: int, result: int) ->
 def function_gradient(device: Gpu, operands: Operands, *arguments: int) -> None:
     """The factors are the eigenvectors and the cotangent. `arguments` follow the kernel's `n`."""
     _run_small(device, _GRADIENT, operands, *arguments)
+
+
+def pairs_gradient(device: Gpu, operands: Operands, *arguments: int) -> None:
+    """The factors are the eigenvectors, their cotangent and the matrices. The rest is as above."""
+    _run_small(device, _PAIRS, operands, *arguments)
 
 
 def _run_small(device: Gpu, kernel: _SmallKernel, operands: Operands, *rest: int) -> None:

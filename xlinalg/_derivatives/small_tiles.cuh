@@ -48,6 +48,16 @@ struct Adjoint {
   XL_INLINE Scalar operator()(int i, int j) const { return conj(matrix(j, i)); }
 };
 
+// Calls use(i, j) for each of this thread's entries with i, j < n.
+template <class Use>
+XL_INLINE void for_own_entries(int n, Use use) {
+#pragma unroll 1
+  for (int i = threadIdx.x / kSide % kSide; i < n; i += kSide) {
+#pragma unroll 1
+    for (int j = threadIdx.x % kSide; j < n; j += kSide) use(i, j);
+  }
+}
+
 // Calls use(i, j, entry) for each of this thread's entries of left * right with i, j < n.
 template <class Left, class Right, class Use>
 XL_INLINE void multiply(Left left, Right right, int n, Use use) {

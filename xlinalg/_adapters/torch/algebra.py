@@ -14,13 +14,14 @@ from xlinalg._adapters.torch.substitution import substitute
 from xlinalg._adapters.torch.watchers import has_values, is_tracked, is_tracked_here, is_unobserved
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
+from xlinalg._core.decomposition import Point
 from xlinalg._derivatives import kernels, matrix_function
 from xlinalg._derivatives.algebra import Algebra
 from xlinalg._derivatives.divided_differences import ROUNDING
 
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
-# A shorter stack would not repay the compilation of a kernel.
-_LEAST_BATCH = 256
+# A shorter stack would not repay the compilation of a kernel that replaces one operation.
+_LEAST_PRODUCTS = 256
 
 
 def _matmul(x: Any, y: Any) -> Array:
@@ -28,7 +29,7 @@ def _matmul(x: Any, y: Any) -> Array:
     if x.dtype != y.dtype:
         dtype = torch.promote_types(x.dtype, y.dtype)
         x, y = x.to(dtype), y.to(dtype)
-    if x.shape == y.shape and _suits_kernels(x, y):
+    if x.shape == y.shape and _suits_kernels(x, y) and _is_long(x):
         # cuBLAS gives each small matrix a tile meant for a far larger one.
         result = x.new_empty(x.shape)
         _launch(kernels.product, (x, y), result.data_ptr())
@@ -63,15 +64,33 @@ def function_vjp(
     return results
 
 
+def _eigh_vjp(point: Point, for_w: Any, for_v: Any) -> Array | None:
+    (w, v), (a,) = point.results, point.operands
+    if not _suits_kernels(v, w, *[x for x in (a, for_w, for_v) if x is not None]):
+        return None
+    if for_v is None:
+        return function_value(v, for_w)
+    if a is None:
+        return None
+    vectors = [x if x is None else x.contiguous() for x in (w, for_w)]
+    result = v.new_empty(v.shape)
+    addresses = [0 if x is None else x.data_ptr() for x in (*vectors, result)]
+    _launch(kernels.pairs_gradient, (v, for_v, a), int(point.call.options.lower), *addresses)
+    return result
+
+
 def _suits_kernels(stack: Any, *others: Any) -> bool:
-    """For long stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
+    """For stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
     for tensor in (stack, *others):
         if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg():
             return False
         if is_tracked_here(tensor):
             return False
-    n = stack.shape[-1]
-    return bool(0 < n <= SMALL_ORDER and stack.numel() >= _LEAST_BATCH * n * n)
+    return bool(stack.numel() and stack.shape[-1] <= SMALL_ORDER)
+
+
+def _is_long(stack: Any) -> bool:
+    return bool(stack.numel() >= _LEAST_PRODUCTS * stack.shape[-1] ** 2)
 
 
 def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: int) -> None:
@@ -118,4 +137,5 @@ ALGEBRA = Algebra(
     solve=lambda call, a: operator.solve(call, a),
     if_any=_if_any,
     substitute=substitute,
+    eigh_vjp=_eigh_vjp,
 )

@@ -82,11 +82,16 @@ def jvp(algebra: Algebra, point: Point, tangents: Sequence[Array]) -> tuple[Arra
 
 
 def vjp(algebra: Algebra, point: Point, cotangents: Sequence[Array]) -> tuple[Array, ...]:
+    """pairs_gradient.cuh follows this, for the standard problem."""
     (w, v), (for_w, for_v) = point.results, cotangents
     if for_w is None and for_v is None:
         return (None,) * len(point.operands)
     if w.shape[-1] == 0:
         return tuple(algebra.xp.zeros_like(v if x is None else x) for x in point.operands)
+    if not point.call.options.generalized:
+        for_a = algebra.eigh_vjp(point, for_w, for_v)
+        if for_a is not None:
+            return (for_a,)
     if for_v is None and not point.call.options.generalized:
         if algebra.is_tracked(w):
             for_w = _first_order_only(algebra, point, for_w, _frame(algebra, point))
