@@ -11,11 +11,11 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from xlinalg._adapters import adapter_for
-from xlinalg._adapters.operations.eager import GpuOperations, Operations
+from xlinalg._adapters.operations.eager import BareOperations, GpuOperations, Operations
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call
 
-__all__ = ["Operations", "Steps", "operations_for", "solve_in_steps"]
+__all__ = ["BareOperations", "Operations", "Steps", "operations_for", "solve_in_steps"]
 
 Steps: TypeAlias = Callable[..., tuple[Array, ...]]
 """Takes the operations, a call and its operands. Its results have the call's shapes and dtypes."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ import numpy as np
 from xlinalg._adapters import adapter_for
 from xlinalg._adapters.numpy import for_transfer
 from xlinalg._backends.gpu.device import Gpu
-from xlinalg._core.arrays import Array
+from xlinalg._core.arrays import Array, Shape
 from xlinalg._core.call import Call
 from xlinalg._derivatives import kernels
 
@@ -97,7 +98,39 @@ class Operations:
         return whole
 
 
-class GpuOperations(Operations):
+class BareOperations(Operations):
+    """For work by address, on a GPU."""
+
+    def are_bare(self, arrays: Sequence[Array]) -> bool:
+        """Whether the rest may be used: nothing tracks, traces or captures the arrays."""
+        return self.has_values()
+
+    def in_memory(self, x: Array) -> Array:
+        """With its values as they stand in contiguous memory."""
+        return self.contiguous(x)
+
+    def addresses(self, arrays: Sequence[Array]) -> list[int]:
+        found: list[int] = self._device.addresses(arrays)
+        return found
+
+    def empty(self, shape: Shape, dtype: Any) -> Array:
+        return self.xp.empty_like(self.model, dtype=dtype, order="C", shape=shape)
+
+    def uploaded(self, table: Array) -> Array:
+        """A NumPy array's copy on the GPU, without a wait."""
+        return self._device.xp.asarray(table)
+
+    def carved(self, flat: Array, shapes: Sequence[Shape]) -> list[Array]:
+        """Views of these shapes, one after another."""
+        parts = self.split(flat, list(map(math.prod, shapes)))
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    @functools.cached_property
+    def _device(self) -> Any:
+        return self.adapter.on_gpu(self.model, lambda device, _: device)
+
+
+class GpuOperations(BareOperations):
     """None of these waits for the GPU."""
 
     @contextlib.contextmanager

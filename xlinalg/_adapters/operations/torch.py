@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from xlinalg._adapters.operations.eager import Operations
+from xlinalg._adapters.operations.eager import BareOperations
 from xlinalg._adapters.torch import _as_operands, operator
 from xlinalg._adapters.torch.algebra import ALGEBRA
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
-from xlinalg._core.arrays import Array
+from xlinalg._core.arrays import Array, Shape
 from xlinalg._core.call import Call
 from xlinalg._core.decomposition import require_square
 
 _KEPT_DTYPES = (torch.float32, torch.float64, torch.complex64, torch.complex128)
 
 
-class TorchOperations(Operations):
+class TorchOperations(BareOperations):
     def scope(self) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
@@ -75,6 +76,27 @@ class TorchOperations(Operations):
 
     def padded(self, stacks: Sequence[Array], order: int) -> Array:
         return torch.cat([torch.nn.functional.pad(x, (0, order - x.shape[-1]) * 2) for x in stacks])
+
+    def are_bare(self, arrays: Sequence[Array]) -> bool:
+        return self.is_on_gpu() and self.has_values() and not any(map(self.is_tracked, arrays))
+
+    def in_memory(self, x: Array) -> Array:
+        if x.is_conj() or x.is_neg():
+            x = x.resolve_conj().resolve_neg()
+        return x.contiguous()
+
+    def addresses(self, arrays: Sequence[Array]) -> list[int]:
+        return [x.data_ptr() for x in arrays]
+
+    def empty(self, shape: Shape, dtype: Any) -> Array:
+        return self.model.new_empty(shape, dtype=dtype)
+
+    def uploaded(self, table: Array) -> Array:
+        return torch.from_numpy(table).pin_memory().to(self.model.device, non_blocking=True)
+
+    def carved(self, flat: Array, shapes: Sequence[Shape]) -> list[Array]:
+        parts = zip(flat.split(list(map(math.prod, shapes))), shapes, strict=True)
+        return [part if len(shape) == 1 else part.view(shape) for part, shape in parts]
 
 
 def _is_traced(x: Array) -> bool:

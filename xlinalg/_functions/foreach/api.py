@@ -7,10 +7,11 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
-from xlinalg._adapters.operations import Operations
+from xlinalg._adapters.operations import BareOperations, Operations
 from xlinalg._core.arrays import Array
 from xlinalg._core.errors import LinAlgError, list_error
 from xlinalg._engine.progress import counting_matrices
+from xlinalg._functions.foreach.packing import solve_packed
 from xlinalg._functions.foreach.padding import options_of_eigh, solve_padded
 from xlinalg._functions.foreach.plan import (
     Group,
@@ -120,6 +121,15 @@ def _solve_share(
 ) -> Array:
     """Puts the results in their places, and returns an array that holds NaN if a matrix failed."""
     ops, groups, _ = share
+    items = [item for group in groups for item in group.items]
+    solve_together: Callable[..., tuple[list[Any], Array]] = solve_padded
+    if len(groups) > 1 and isinstance(ops, BareOperations) and ops.are_bare(items):
+        solve_together = solve_packed
+        if function is not funmh:
+            found, witness = solve_packed(ops, items, options_of_eigh(function, options))
+            for position, result in zip(share.positions, found, strict=True):
+                results[position] = result
+            return witness
     with ops.scope():
         stacks = [_joined(ops, group) for group in groups]
     if len(groups) == 1:
@@ -127,7 +137,7 @@ def _solve_share(
         joined = [function(stacks[0], **apart)]
         witness = _first(joined[0])
     else:
-        joined, witness = solve_padded(ops, stacks, options_of_eigh(function, options))
+        joined, witness = solve_together(ops, stacks, options_of_eigh(function, options))
         if function is funmh:
             joined = [
                 from_pairs(a, w, v, _item_by_item(ops, group, options["func"]))
