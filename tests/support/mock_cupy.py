@@ -46,6 +46,7 @@ def mock_gpu(monkeypatch, compile_source):
     cupy.cuda.nvrtc.getVersion.return_value = (13, 0)
     cupy.cuda.get_current_stream.return_value.is_capturing.return_value = False
     monkeypatch.setattr(cupy_device, "import_cupy", lambda: cupy)
+    monkeypatch.setattr(cupy_device, "launcher", lambda: "would launch on the real driver")
     return types.SimpleNamespace(device=cupy_device.CupyGpu(1), selected=contextlib.nullcontext)
 
 

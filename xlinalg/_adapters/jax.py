@@ -1,4 +1,4 @@
-"""JAX arrays. A solve is a callback that works in XLA's own buffers and on its stream."""
+"""JAX arrays. A solve is a custom call, or else a callback, in XLA's buffers and on its stream."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from xlinalg import _engine
-from xlinalg._adapters import borrowed, standard
+from xlinalg._adapters import borrowed, jax_handler, standard
 from xlinalg._adapters import numpy as eager
 from xlinalg._adapters.symmetric_map import linear_solve
 from xlinalg._backends.gpu.cupy_device import gpu
 from xlinalg._core.arrays import Array, solving_dtype
 from xlinalg._core.call import Call, Layout
 from xlinalg._core.decomposition import Point, decomposition_of
+from xlinalg._core.encoding import encode
 from xlinalg._derivatives import conditioning, matrix_function
 from xlinalg._derivatives.algebra import Algebra, Step
 from xlinalg._engine import failures, plans, routing
@@ -175,7 +176,18 @@ def _solve_in_xla(call: Call, *operands: Any) -> tuple[Array, ...]:
     rank = max(x.ndim for x in operands)
     operands = tuple(x.reshape((1,) * (rank - x.ndim) + x.shape) for x in operands)
     types = tuple(jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in outputs)
-    results = buffer_callback(_callback(call), types, vmap_method="expand_dims")(*operands)
+    by_callback = functools.partial(
+        _like_operands, buffer_callback(_callback(call), types, vmap_method="expand_dims")
+    )
+    if (platform := jax_handler.platform()) is None:
+        return by_callback(*operands)
+    custom_call = jax.ffi.ffi_call(jax_handler.TARGET, types, vmap_method="expand_dims")
+    natively = functools.partial(_like_operands, functools.partial(custom_call, call=encode(call)))
+    return tuple(jax.lax.platform_dependent(*operands, default=by_callback, **{platform: natively}))
+
+
+def _like_operands(solver: Callable[..., Sequence[Array]], *operands: Any) -> tuple[Array, ...]:
+    results = solver(*operands)
     # A callback's results count as equal on all devices. This choice, which XLA folds away, gives
     # them the operands' sharding, and under shard_map makes them vary as the operands do.
     keep = functools.reduce(operator.and_, ((x[..., 0, 0] == 0) | True for x in operands))

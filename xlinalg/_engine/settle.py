@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from xlinalg._backends.gpu.device import Gpu, blocks_for
-from xlinalg._backends.gpu.schedule import NULL, Argument, Module, Schedule, given, program_for
+from xlinalg._backends.gpu.schedule import (
+    NULL,
+    Address,
+    Argument,
+    Module,
+    Schedule,
+    given,
+    program_for,
+)
 from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import decomposition_of
 
@@ -34,8 +43,16 @@ def settle(device: Gpu, task: Task, stack: Stack) -> bool:
 
 def plan_settling(schedule: Schedule[Task]) -> None:
     task = schedule.job
+    status, *places, flag = given(2 + len(decomposition_of(task.call).outputs(task)))
+    launch_settling(schedule, status, places, flag)
+
+
+def launch_settling(
+    schedule: Schedule[Task], status: Address, places: Sequence[Address], flag: Address
+) -> None:
+    """`places` has one for each of the decomposition's outputs."""
+    task = schedule.job
     specs = decomposition_of(task.call).outputs(task)
-    status, *places, flag = given(2 + len(specs))
     outputs: list[tuple[Argument, ...]] = [
         (place, spec.size + _KINDS.index(spec.dtype.char.lower()))
         for place, spec in zip(places, specs, strict=True)

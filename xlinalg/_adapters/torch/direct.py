@@ -13,8 +13,10 @@ from xlinalg import _engine
 from xlinalg._adapters import borrowed
 from xlinalg._adapters.torch import private
 from xlinalg._backends.gpu.cupy_device import CupyGpu
+from xlinalg._backends.gpu.recording import Recording
 from xlinalg._core.arrays import Array, DType, Shape
 from xlinalg._core.call import Call, Layout, OutputSpec, describe
+from xlinalg._engine import replayed
 
 _Result = TypeVar("_Result")
 
@@ -29,11 +31,21 @@ class _Output(NamedTuple):
     size: int
 
 
+class _Prepared(NamedTuple):
+    layout: Layout
+    specs: list[_Output]
+    """The statuses come last."""
+    recordings: dict[CupyGpu | None, Recording | None] | None
+    """None if the operands would have to be converted or broadcast."""
+
+
 def solve(call: Call, *given: Any) -> tuple[Array, ...]:
-    layout, specs = _prepare(call, *[(x.shape, x.dtype) for x in given])
+    prepared = layout, specs, _ = _prepare(call, *[(x.shape, x.dtype) for x in given])
+    if given[0].is_cuda and (results := _replay(prepared, given)):
+        return results
     operands = list(map(_readable, given))
     a = operands[0]
-    # The statuses come last. On a GPU, that is quicker than by way of CuPy's allocator.
+    # On a GPU, the statuses come quicker from here than by way of CuPy's allocator.
     specs = specs[:-1] if a.is_cpu else specs
     outputs = [a.new_empty(size=spec.shape, dtype=spec.torch_dtype) for spec in specs]
     if a.is_cpu:
@@ -49,14 +61,51 @@ def layout_of(call: Call, operands: Sequence[Any]) -> Layout:
 
 
 @functools.lru_cache(maxsize=1024)
-def _prepare(call: Call, *operands: tuple[Any, Any]) -> tuple[Layout, list[_Output]]:
+def _prepare(call: Call, *operands: tuple[Any, Any]) -> _Prepared:
     shapes = tuple(tuple(shape) for shape, _ in operands)
     layout = describe(call, shapes, tuple(dtype_name(dtype) for _, dtype in operands))
     specs = []
     for spec in (*layout.outputs, OutputSpec(layout.batch_shape, np.dtype(np.uint8))):
         flat = (layout.task.batch, *spec.shape[len(layout.batch_shape) :])
         specs.append(_Output(spec.shape, torch_dtype(spec.dtype), flat, spec.dtype, spec.size))
-    return layout, specs
+    is_ready = all(dtype is torch_dtype(layout.task.dtype) for _, dtype in operands)
+    return _Prepared(layout, specs, {} if is_ready and replayed.suits(layout, shapes) else None)
+
+
+def _replay(prepared: _Prepared, operands: Sequence[Any]) -> tuple[Array, ...] | None:
+    """The short way on a GPU. None if it cannot serve, or if there is a failure to report."""
+    (layout, specs, recordings), a = prepared, operands[0]
+    if recordings is None:
+        return None
+    for x in operands:
+        if not x.is_contiguous() or x.is_conj() or x.is_neg():
+            return None
+    index, may_raise = a.get_device(), layout.task.call.raising_statuses
+    device: Any = device_of(a)
+    if not device.can_record() or index != private.current_gpu():
+        return None
+    # Neither a wait nor a new plan, which may ask a vendor's library, is safe in a capture.
+    if (may_raise or device not in recordings) and private.is_capturing():
+        return None
+    if device not in recordings:
+        recordings[device] = on_gpu_of(a, replayed.recording_for, layout.task)
+    if (recording := recordings[device]) is None:
+        return None
+    try:
+        outputs = [a.new_empty(spec.shape, dtype=spec.torch_dtype) for spec in specs[:-1]]
+        workspace = a.new_empty(recording.workspace_bytes, dtype=torch.uint8)
+    except torch.OutOfMemoryError:
+        return None
+    stream = private.current_stream_address(index)
+    addresses = [x.data_ptr() for x in (workspace, *operands, *outputs)]
+    if not may_raise:
+        recording.replay(stream, *addresses, 0)
+        return tuple(outputs)
+    words, flag = device.host_words()
+    words[0] = 0
+    recording.replay(stream, *addresses, flag)
+    recording.wait(stream)
+    return None if words[0] else tuple(outputs)
 
 
 def device_of(tensor: Any) -> CupyGpu | None:

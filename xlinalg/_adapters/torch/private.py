@@ -35,8 +35,11 @@ dispatch_mode_count = _find("_C._len_torch_dispatch_stack")
 jit_tracing_state = _find("_C._get_tracing_state", torch.jit.is_tracing)
 below_autograd = _find("_C._AutoDispatchBelowAutograd")
 set_forward_mode = _find("autograd.forward_ad._set_fwd_grad_enabled")
-# The public functions wrap these two, which a small call notices.
+# The public functions wrap these three, which a small call notices.
 current_gpu = _find("_C._cuda_getDevice", lambda: torch.cuda.current_device())
+is_capturing = _find(
+    "_C._cuda_isCurrentStreamCapturing", lambda: torch.cuda.is_current_stream_capturing()
+)
 current_stream_address: Callable[[int], int] = _find(
     "_C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream
 )

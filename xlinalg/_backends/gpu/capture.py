@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
-import sys
 import threading
 from collections.abc import Iterator
 from ctypes import byref, c_int, c_uint64, c_void_p
 from typing import Any
 
 from xlinalg._backends.gpu.cupy_device import CupyGpu
+from xlinalg._backends.gpu.recording import call_driver
 
 # The driver's flags: a destructor that no call waits for, and a reference that is handed over.
 _NO_DESTRUCTOR_SYNC = _MOVE = 1
@@ -28,7 +27,7 @@ def memory_owned_by_graph(device: CupyGpu) -> Iterator[None]:
     """The current stream must be capturing."""
     cuda, number, graph = device.xp.cuda, c_uint64(), c_void_p()
     stream = c_void_p(cuda.get_current_stream().ptr)
-    _call(
+    call_driver(
         "cuStreamGetCaptureInfo_v2", stream, byref(c_int()), byref(number), byref(graph), None, None
     )
     if not graph:  # An earlier error has ruined the capture.
@@ -49,7 +48,7 @@ def _drop_pool_with(graph: c_void_p, number: int) -> None:
     lock = c_void_p(ctypes.CFUNCTYPE(c_void_p)(("PyThread_allocate_lock", python))())
     acquire(lock, 1)
     owned = c_void_p()
-    _call(
+    call_driver(
         "cuUserObjectCreate",
         byref(owned),
         lock,
@@ -57,20 +56,10 @@ def _drop_pool_with(graph: c_void_p, number: int) -> None:
         1,
         _NO_DESTRUCTOR_SYNC,
     )
-    _call("cuGraphRetainUserObject", graph, owned, 1, _MOVE)
+    call_driver("cuGraphRetainUserObject", graph, owned, 1, _MOVE)
 
     def wait_and_drop() -> None:
         acquire(lock, 1)
         del _pools[number]
 
     threading.Thread(target=wait_and_drop, name="xlinalg-graph", daemon=True).start()
-
-
-@functools.cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-
-
-def _call(name: str, *arguments: object) -> None:
-    if status := getattr(_driver(), name)(*arguments):
-        raise RuntimeError(f"the CUDA driver failed in {name} with status {status}")

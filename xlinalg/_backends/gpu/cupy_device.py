@@ -6,12 +6,13 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlinalg._backends.gpu.compiling import compile_side_by_side
 from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel
+from xlinalg._backends.gpu.recording import Recorded, Recording, launcher, primary_context
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array
 from xlinalg._core.support import require_version
@@ -98,6 +99,19 @@ def find_gpus() -> tuple[list[CupyGpu], str | None]:
     return [gpu(index) for index in range(count)], None if count else "CuPy finds no GPU"
 
 
+class _CupyKernel(NamedTuple):
+    function: Any
+    cooperative: bool
+
+    @property
+    def handle(self) -> int:
+        return int(self.function.ptr)
+
+    def __call__(self, grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
+        blocks = grid if isinstance(grid, tuple) else (grid,)
+        self.function(blocks, (threads,), tuple(arguments), shared_bytes, None, self.cooperative)
+
+
 class CupyGpu(Gpu):
     def __init__(self, index: int) -> None:
         super().__init__()
@@ -140,13 +154,17 @@ class CupyGpu(Gpu):
             raw_kernel.max_dynamic_shared_size_bytes = (
                 self.facts.shared_bytes - raw_kernel.shared_size_bytes
             )
-        function = raw_kernel.kernel
+        return _CupyKernel(raw_kernel.kernel, cooperative)
 
-        def launch(grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
-            blocks = grid if isinstance(grid, tuple) else (grid,)
-            function(blocks, (threads,), tuple(arguments), shared_bytes, None, cooperative)
+    def can_record(self) -> bool:
+        return self.facts.platform == "cuda" and not isinstance(launcher(), str)
 
-        return launch
+    def record(self, launches: Sequence[Recorded], workspace_bytes: int) -> Recording:
+        return Recording(primary_context(self.index), launches, workspace_bytes)
+
+    def stream_address(self) -> int:
+        address: int = self.xp.cuda.get_current_stream().ptr
+        return address
 
     def addresses(self, arguments: Sequence[Array | int | None]) -> list[int]:
         array = self.xp.ndarray
@@ -163,17 +181,21 @@ class CupyGpu(Gpu):
         # CuPy cannot capture on ROCm, and raises when asked.
         return self.facts.platform == "cuda" and self.xp.cuda.get_current_stream().is_capturing()
 
-    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+    def host_words(self) -> tuple[Array, int]:
         # The words live in pinned host memory, which spares a memset before and a copy after.
         state = self._thread_state
         if not hasattr(state, "words"):
             memory = self.xp.cuda.alloc_pinned_memory(16)
             state.words, state.address = np.frombuffer(memory, np.int32, 4), memory.ptr
-        state.words.fill(0)
-        launch(state.address)
+        return state.words, state.address
+
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        words, address = self.host_words()
+        words.fill(0)
+        launch(address)
         self.xp.cuda.get_current_stream().synchronize()
-        words: list[int] = state.words.tolist()
-        return words
+        numbers: list[int] = words.tolist()
+        return numbers
 
     def to_host(self, array: Array) -> Array:
         return array.get()

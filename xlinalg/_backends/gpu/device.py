@@ -6,6 +6,7 @@ import abc
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from xlinalg._backends.gpu.recording import Recorded, Recording
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array, DType
 
@@ -26,6 +27,8 @@ class DeviceFacts(NamedTuple):
 
 
 class Kernel(Protocol):
+    """On a device that can record, it also has the driver's `handle`."""
+
     def __call__(self, grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
         """Queue a launch on the current stream. Arguments are integers and addresses."""
 
@@ -61,6 +64,21 @@ class Gpu(abc.ABC):
         self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
     ) -> None:
         """May compile these side by side, ahead of `kernel`. `advance` is told of each."""
+
+    def can_record(self) -> bool:
+        """Whether the compiled launcher serves this device. Only then are the next three called."""
+        return False
+
+    def record(self, launches: Sequence[Recorded], workspace_bytes: int) -> Recording:
+        raise NotImplementedError
+
+    def stream_address(self) -> int:
+        """The current stream's raw handle."""
+        raise NotImplementedError
+
+    def host_words(self) -> tuple[Array, int]:
+        """Four ints of this thread's that a kernel can write, and their address."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...

@@ -15,7 +15,8 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, round_up
+from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel, round_up
+from xlinalg._backends.gpu.recording import Recorded, Recording
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array, DType
 
@@ -149,6 +150,18 @@ class Schedule(Generic[_Job]):
     def interlude(self, work: Interlude) -> None:
         self.interludes[len(self.launches)] = work
 
+    def substitute(self, places: Sequence[Address]) -> None:
+        """Put these in place of the given arrays, in the launches so far but in no interlude."""
+
+        def moved(at: Address) -> Address:
+            is_given = at.array >= _FIRST_GIVEN
+            return places[at.array - _FIRST_GIVEN].plus(at.offset) if is_given else at
+
+        self.launches[:] = [
+            launch._replace(arguments=tuple(map(moved, launch.arguments)))
+            for launch in self.launches
+        ]
+
 
 class Program:
     """A schedule with its kernels compiled."""
@@ -157,12 +170,15 @@ class Program:
         self._device = device
         self._workspace_bytes = schedule.workspace_bytes
         self._steps = []
+        self.recording: Recording | None = None
+        """Where there is one, it does all the launching."""
         device.compile(schedule.modules)
-        for number, launch in enumerate(schedule.launches):
-            file, dtype, defines = launch.module
-            kernel = device.kernel(
-                file, launch.entry, dtype, cooperative=launch.cooperative, **defines
-            )
+        kernels = [_kernel_of(device, launch) for launch in schedule.launches]
+        if device.can_record() and not schedule.interludes:
+            recorded = list(map(_recorded, schedule.launches, kernels))
+            self.recording = device.record(recorded, schedule.workspace_bytes)
+            return
+        for number, (launch, kernel) in enumerate(zip(schedule.launches, kernels, strict=True)):
             # Only the arguments that are addresses are left to fill in.
             constants = [offset for _, offset in launch.arguments]
             holes = [(k, *at) for k, at in enumerate(launch.arguments) if at.array != _ZERO]
@@ -174,6 +190,8 @@ class Program:
         device, size = self._device, self._workspace_bytes
         sources = (0, device.xp.empty(size, np.uint8) if size else 0, *arguments)
         starts = device.addresses(sources)
+        if self.recording is not None:
+            self.recording.replay(device.stream_address(), *starts[1:])
         for interlude, kernel, shape, constants, holes in self._steps:
             if interlude:
                 interlude(device, functools.partial(_view, sources))
@@ -181,6 +199,17 @@ class Program:
             for place, array, offset in holes:
                 values[place] = starts[array] + offset
             kernel(*shape, values)
+
+
+def _kernel_of(device: Gpu, launch: Launch) -> Kernel:
+    file, dtype, defines = launch.module
+    return device.kernel(file, launch.entry, dtype, cooperative=launch.cooperative, **defines)
+
+
+def _recorded(launch: Launch, kernel: Any) -> Recorded:
+    _, _, blocks, threads, arguments, shared_bytes, cooperative = launch
+    grid = blocks if isinstance(blocks, tuple) else (blocks,)
+    return Recorded(kernel.handle, grid, threads, shared_bytes, cooperative, arguments)
 
 
 def _view(sources: Sequence[Array], at: Address, shape: tuple[int, ...], dtype: DType) -> Array:
