@@ -32,6 +32,24 @@ def test_a_calls_modules_are_compiled_side_by_side_and_once(monkeypatch):
     device.xp.cuda.runtime.setDevice.assert_called_with(1)
 
 
+@pytest.mark.parametrize(
+    ("orders", "seconds", "is_foreseen"),
+    [((38, 47, 56), 0.02, True), ((38, 46, 56), 0.02, False), ((38, 47, 56), 0, False)],
+)
+def test_a_loop_over_orders_that_has_to_wait_compiles_ahead(
+    monkeypatch, orders, seconds, is_foreseen
+):
+    monkeypatch.setattr(compiling, "_POLL_SECONDS", 0.002 if seconds else 60)
+    sources = []
+    device = mock_gpu(monkeypatch, lambda code: (sources.append(code), time.sleep(seconds))).device
+    for n in orders:
+        launch(device, layout_of(xlinalg.eigh, "d", n, 16))
+    count = len(sources)
+    launch(device, layout_of(xlinalg.eigh, "d", 74, 16))
+    assert (len(sources) == count) == is_foreseen
+    assert len(sources) == len(set(sources))
+
+
 def test_no_thread_is_started_during_a_capture(monkeypatch):
     threads = set()
     device = mock_gpu(monkeypatch, lambda code: threads.add(threading.current_thread())).device

@@ -82,6 +82,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
             algebra.product(device, pair, 0)
             algebra.function_value(device, pair._replace(factors=[factor]), 0, 0)
             algebra.function_gradient(device, pair, *[0] * 6)
+            algebra.pairs_gradient(device, pair._replace(factors=[factor] * 3), *[0] * 4)
     return list(device.specs)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlinalg._backends.gpu import cupy_device
 from xlinalg._core.call import Stack
-from xlinalg._engine import routing
+from xlinalg._engine import first_call, routing
 from xlinalg._engine.settle import settle
 
 H100 = {
@@ -54,5 +54,7 @@ def launch(device, layout):
     """All that a call does on the GPU, on null pointers."""
     task = layout.task._replace(call=layout.task.call._replace(errors="nan"))
     stack = Stack((0,) * len(task.operands), (0,) * len(layout.per_matrix), 0)
+    if not device.is_capturing():
+        first_call.prepare(device, task)
     routing.choose(device, task).solve(device, task, stack)
     settle(device, task, stack)

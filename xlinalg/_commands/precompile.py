@@ -8,13 +8,10 @@ from collections.abc import Iterator
 
 from xlinalg._backends.gpu import link as links
 from xlinalg._backends.gpu.device import Gpu
-from xlinalg._backends.gpu.method import Planned
-from xlinalg._backends.gpu.schedule import schedule_for
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.call import DECOMPOSITIONS, Call, describe
-from xlinalg._engine import plans, routing
+from xlinalg._engine import first_call
 from xlinalg._engine.progress import bar_of
-from xlinalg._engine.settle import plan_settling
 from xlinalg._reports.explanation import parse_call
 
 _FUNCTIONS = {f.__name__: f for row in DECOMPOSITIONS.values() for f in row.functions}
@@ -88,17 +85,8 @@ def _numbers(text: str) -> range:
 def _modules(
     device: Gpu, call: Call, dtype: str, n: int, stacks: list[int]
 ) -> Iterator[ModuleSpec]:
-    """Those of our own kernels. A stack's last chunk is a shorter stack."""
     for batch in stacks:
         task = describe(call, ((batch, n, n),), (dtype,)).task
         if batch * task.matrix_bytes > device.facts.total_bytes:
             break
-        plan = plans.resident_plan(device, task, False)
-        if not plan.method.on_gpu:
-            continue
-        yield from schedule_for(device.facts, plan_settling, task).modules
-        for length in {plan.chunk, batch % plan.chunk} - {0}:
-            part = task._replace(batch=length)
-            solve = routing.for_chunk(device, plan.method, part).solve
-            if isinstance(solve, Planned):
-                yield from schedule_for(device.facts, solve.planner, part).modules
+        yield from first_call.modules_of(device, task)

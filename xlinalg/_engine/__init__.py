@@ -12,7 +12,7 @@ from xlinalg._backends.gpu.link import Link
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Layout
 from xlinalg._core.decomposition import Shortcut
-from xlinalg._engine import failures, operands, plans, resident, streamed
+from xlinalg._engine import failures, first_call, operands, plans, resident, streamed
 from xlinalg._engine.routing import Device
 from xlinalg._engine.settle import settle
 
@@ -58,7 +58,8 @@ def _solve_resident(
     else:
         whole = operands.broadcast(xp, layout, arrays)
         must_copy = not all(operands.is_ready(array, task) for array in whole)
-    if device is not None and device.is_capturing():
+    is_captured = device is not None and device.is_capturing()
+    if device is not None and is_captured:
         plan = plans.captured_plan(device, task, must_copy)
     else:
         plan = plans.resident_plan(device, task, must_copy)
@@ -69,6 +70,8 @@ def _solve_resident(
         return _solve_through_host(device, None, layout, arrays, outputs)
 
     outputs, status = _allocate(device, layout, outputs)
+    if device is not None and not is_captured:
+        first_call.prepare(device, task)
     stack = operands.flat_stack(layout, whole, outputs, status)
     if must_copy or not resident.solve_at_once(device, plan, task, stack):
         resident.solve(device, plan, task, stack)

@@ -13,7 +13,7 @@ from xlinalg._backends.gpu.schedule import NULL, Planner, Schedule, given, progr
 from xlinalg._core.arrays import Shape
 from xlinalg._core.call import Layout, Task
 from xlinalg._core.decomposition import decomposition_of
-from xlinalg._engine import plans
+from xlinalg._engine import first_call, plans
 from xlinalg._engine.settle import launch_settling
 
 # A call that needs more is long enough to hide the engine, which copes when memory runs out.
@@ -42,6 +42,7 @@ def recording_for(device: Gpu, task: Task) -> Recording | None:
         return None
     if method.workspace(device, task) > _MOST_WORKSPACE:
         return None
+    first_call.prepare(device, task)
     return program_for(device, _whole(method.solve.planner), task).recording
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 
 from xlinalg._backends.cpu.threads import core_count
@@ -11,6 +13,9 @@ from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.support import submit
 
 _PATIENCE_SECONDS = 1.0
+# Loading a module from disk is quicker than this, and compiling one is slower.
+_POLL_SECONDS = 0.05
+_SECONDS_AHEAD = 2.0
 # The compiler's memory grows with its threads, and a call has no more modules than this.
 _MOST_THREADS = 16
 
@@ -19,19 +24,35 @@ def compile_side_by_side(
     compile_one: Callable[[ModuleSpec], None],
     specs: Sequence[ModuleSpec],
     advance: Callable[[], object] | None,
+    ahead: Iterator[ModuleSpec],
 ) -> None:
-    """A caller that passes `advance` shows the wait itself. An error, or Ctrl-C, drops the rest."""
-    pool = futures.ThreadPoolExecutor(min(core_count(), _MOST_THREADS), "xlinalg")
+    """A caller that passes `advance` shows the wait itself. An error, or Ctrl-C, drops the rest.
+
+    If `specs` are not on disk, the cores also take modules from `ahead`, for a few seconds.
+    """
+    threads, start = min(core_count(), _MOST_THREADS), time.monotonic()
+    pool = futures.ThreadPoolExecutor(threads, "xlinalg")
+    is_told, is_compiling = advance is not None, False
     try:
-        jobs = [submit(pool, compile_one, spec) for spec in specs]
-        if advance is None:
-            done, late = futures.wait(jobs, _PATIENCE_SECONDS, futures.FIRST_EXCEPTION)
-            if late and not any(job.exception() for job in done):
+        # The longest source tends to take longest, and must not start last.
+        longest_first = sorted(specs, key=lambda spec: -len(spec.source()))
+        needed = {submit(pool, compile_one, spec) for spec in longest_first}
+        running = set(needed)
+        while running:
+            done, running = futures.wait(running, _POLL_SECONDS, futures.FIRST_COMPLETED)
+            # A module that is only foreseen fails again in the call that needs it.
+            for job in done & needed:
+                job.result()
+                if advance is not None:
+                    advance()
+            waited = time.monotonic() - start
+            is_compiling |= not done
+            if is_compiling and waited < _SECONDS_AHEAD:
+                more = itertools.islice(ahead, max(0, threads - len(running)))
+                running |= {submit(pool, compile_one, spec) for spec in more}
+            if running and waited > _PATIENCE_SECONDS and not is_told:
+                is_told = True
                 _announce(specs)
-        for job in futures.as_completed(jobs):
-            job.result()
-            if advance is not None:
-                advance()
     finally:
         pool.shutdown(cancel_futures=True)
 

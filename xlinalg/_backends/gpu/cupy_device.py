@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,13 +123,27 @@ class CupyGpu(Gpu):
         self._thread_state = threading.local()
 
     def compile(
-        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+        self,
+        specs: Sequence[ModuleSpec],
+        advance: Callable[[], object] | None = None,
+        ahead: Iterable[ModuleSpec] = (),
     ) -> None:
         missing = [spec for spec in specs if spec not in self._modules]
         # What a new thread does to start on the device could ruin a capture.
         if missing and not self.is_capturing():
             self._check_compiler()
-            compile_side_by_side(self._compile_in_thread, missing, advance)
+            compile_side_by_side(
+                self._compile_in_thread, missing, advance, self._new(ahead, missing)
+            )
+
+    def _new(
+        self, specs: Iterable[ModuleSpec], known: Iterable[ModuleSpec]
+    ) -> Iterator[ModuleSpec]:
+        seen = set(known)
+        for spec in specs:
+            if spec not in seen and spec not in self._modules:
+                seen.add(spec)
+                yield spec
 
     def _check_compiler(self) -> None:
         if not self._modules and self.facts.platform == "cuda":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from xlinalg._backends.gpu.recording import Recorded, Recording
@@ -61,9 +61,15 @@ class Gpu(abc.ABC):
         return kernel
 
     def compile(  # noqa: B027
-        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+        self,
+        specs: Sequence[ModuleSpec],
+        advance: Callable[[], object] | None = None,
+        ahead: Iterable[ModuleSpec] = (),
     ) -> None:
-        """May compile these side by side, ahead of `kernel`. `advance` is told of each."""
+        """May compile these side by side, before `kernel` does. `advance` is told of each.
+
+        Cores that would be idle meanwhile may compile those `ahead`.
+        """
 
     def can_record(self) -> bool:
         """Whether the compiled launcher serves this device. Only then are the next three called."""
