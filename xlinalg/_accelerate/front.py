@@ -14,7 +14,7 @@ import numpy as np
 
 from xlinalg._accelerate import gains
 from xlinalg._accelerate.report import Outcome, Tally
-from xlinalg._accelerate.served import Function, Library, PassOn, Served, bound, call_of
+from xlinalg._accelerate.served import Front, Function, Library, PassOn, Served, bound, call_of
 from xlinalg._adapters import adapter_for
 from xlinalg._core.arrays import Array
 from xlinalg._core.errors import LinAlgError
@@ -53,6 +53,8 @@ class Session:
         self.tallies: dict[Outcome, Tally] = collections.defaultdict(Tally)
         self.verdicts: dict[tuple[Any, ...], Verdict] = {}
         """By the function, and by the type, shape and dtype of its first argument."""
+        self.passed: dict[tuple[Any, ...], Tally] = {}
+        """The tallies of those verdicts that pass a call on."""
 
     def verdict_on(self, library: Library, row: Served, a: Any) -> Verdict:
         try:
@@ -63,10 +65,12 @@ class Session:
         if verdict is None:
             if len(self.verdicts) >= _MOST_VERDICTS:
                 self.verdicts.clear()
+                self.passed.clear()
             try:
                 verdict = self._served(library, row, a)
             except PassOn as reason:
                 verdict = self.passed_on(row, str(reason))
+                self.passed[key] = verdict.tally
             self.verdicts[key] = verdict
         return verdict
 
@@ -91,13 +95,11 @@ SESSIONS: list[Session] = []
 """Those in force. The last one decides and counts."""
 
 
-def make_front(library: Library, row: Served, original: Function) -> Function:
-    depth = library.frames_between + 1
-
-    def front(*args: Any, **kwargs: Any) -> Any:
+def make_front(library: Library, row: Served, original: Function) -> Front:
+    def front(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             # Whether xlinalg made the call. A flag would not follow a solver into its threads.
-            caller: Any = sys._getframe(depth)
+            caller: Any = sys._getframe(2)
             while (is_ours := _IS_OURS[caller.f_globals.get("__name__")]) is None:
                 caller = caller.f_back
         except (ValueError, AttributeError):  # No Python code made it.
@@ -106,14 +108,14 @@ def make_front(library: Library, row: Served, original: Function) -> Function:
             return original(*args, **kwargs)
         try:
             a = args[0]
-            tally, is_open, _ = SESSIONS[-1].verdicts[row, type(a), a.shape, a.dtype]
+            tally = SESSIONS[-1].passed.get((row, type(a), a.shape, a.dtype))
         except (LookupError, AttributeError, TypeError):
-            is_open = True
-        if is_open:
+            tally = None
+        if tally is None:
             return _decide(library, row, original, args, kwargs)
         start = perf_counter()
         try:
-            return original(*args, **kwargs)
+            return original(*args, **kwargs) if kwargs else original(*args)
         finally:
             tally.calls += 1
             tally.seconds += perf_counter() - start

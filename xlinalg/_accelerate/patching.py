@@ -11,19 +11,19 @@ from collections.abc import Callable, Collection
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from xlinalg._accelerate.served import Function, Undo
+from xlinalg._accelerate.served import Front, Function, Undo
 
 # A function's new code must have as many free variables as its closure has cells.
 _DETOUR = """
 def enclose({cells}):
     def {name}(*args, _xlinalg_front, **kwargs):
         {declaration}
-        return _xlinalg_front(*args, **kwargs)
+        return _xlinalg_front(args, kwargs)
     return {name}
 """
 
 
-def divert(function: Any, make_front: Callable[[Function], Function]) -> Undo:
+def divert(function: Any, make_front: Callable[[Function], Front]) -> Undo:
     """Make a Python function call ``make_front(original)``.
 
     Its code is replaced and the object stays. So names that were imported earlier are reached, and

@@ -16,7 +16,9 @@ Function: TypeAlias = Callable[..., Any]
 Peer: TypeAlias = Literal["numpy", "torch", "python"]
 """Whose loop takes a library's function through a stack on the host."""
 Undo: TypeAlias = Callable[[], None]
-MakeFront: TypeAlias = Callable[["Served", Function], Function]
+Front: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+"""Takes a call's arguments as they are packed. One Python frame lies between it and the caller."""
+MakeFront: TypeAlias = Callable[["Served", Function], Front]
 """Takes a row and the library's original, and gives what is to be called in its place."""
 
 
@@ -46,8 +48,6 @@ class Library:
     """Raises `ImportError`, before it changes anything, for a version that is too old."""
     check: Callable[[Array], None]
     """Raises `PassOn` for a first argument that is the library's to convert or to refuse."""
-    frames_between: int = 1
-    """Python's frames between a caller and our front."""
     takes_lists: bool = False
     solves_in_double: bool = False
 

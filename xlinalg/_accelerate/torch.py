@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from xlinalg._accelerate.served import (
+    Front,
     Function,
     Library,
     MakeFront,
@@ -124,12 +125,18 @@ def _install(make_front: MakeFront) -> list[Undo]:
             for operator in operators:
                 own = torch.library.get_kernel(f"aten::{operator}", key)
                 front = make_front(row, functools.partial(own.call_boxed, keys))
+                kernel = _packing_for(front)
                 _hide_from_dynamo(front)
+                _hide_from_dynamo(kernel)
                 with warnings.catch_warnings():
                     warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered")
-                    overrides.impl(operator, front, key)
+                    overrides.impl(operator, kernel, key)
     # torch takes the overrides back when the last reference to them goes.
     return [[overrides].clear]
+
+
+def _packing_for(front: Front) -> Function:
+    return lambda *args, **kwargs: front(args, kwargs)
 
 
 def _hide_from_dynamo(front: Function) -> None:
@@ -149,4 +156,4 @@ def _check(a: Any) -> None:
         raise PassOn(reason)
 
 
-LIBRARY = Library(_install, _check, frames_between=0)
+LIBRARY = Library(_install, _check)
