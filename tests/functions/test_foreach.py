@@ -15,6 +15,7 @@ from xlinalg._backends.gpu import link
 
 library = library_fixture()
 framework = library_fixture("torch", "jax")
+on_gpu = library_fixture("cupy", "torch-gpu")
 SHAPES = [(3, 3), (2, 5, 5), (3, 3), (5, 5), (2, 1, 3, 3), (0, 3, 3), (4, 4), (0, 0), (0, 0)]
 
 
@@ -110,6 +111,28 @@ def test_a_padded_function_sees_only_its_items_eigenvalues(closed_kernels, solve
     assert solves == [(3, 6)]
     for a, result in zip(items, results, strict=True):
         np.testing.assert_allclose(closed_kernels.get(result), a / a.trace(), atol=1e-14)
+
+
+@pytest.mark.parametrize("function", [xlinalg.eigh, xlinalg.eig])
+def test_shared_calls_stay_in_order_with_the_callers_stream(on_gpu, kernels, rng, function):
+    xp, orders = kernels.device.xp, (5, 6, 12, 13, 30, 40, 64, 70, 100, 101, 12)
+    items = [pencils.hermitian(rng, (n, n), complex) for n in orders]
+    large = on_gpu.put(np.ones((4096, 4096)))
+    xlinalg.foreach(function, list(map(on_gpu.put, items)))
+    for _ in range(2):
+        given = [on_gpu.put(a * np.nan).swapaxes(0, 1) for a in items]
+        sources = list(map(on_gpu.put, items))
+        large @ large @ large  # The items are filled only after this.
+        for x, source in zip(given, sources, strict=True):
+            x[...] = source
+        results = [[2 * x for x in row] for row in xlinalg.foreach(function, given, errors="nan")]
+        for x in given:
+            x[...] = np.nan
+        for a, (w, v) in zip(items, results, strict=True):
+            check = accuracy.assert_eigh if function is xlinalg.eigh else accuracy.assert_eig
+            check(a, on_gpu.get(w) / 2, on_gpu.get(v) / 2)
+    assert kernels.device._side_streams
+    assert xp.cuda.get_current_stream().ptr == 0
 
 
 def spoilt(rng):

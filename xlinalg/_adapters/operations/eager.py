@@ -15,6 +15,7 @@ import numpy as np
 
 from xlinalg._adapters import adapter_for
 from xlinalg._adapters.numpy import for_transfer
+from xlinalg._backends.gpu.cupy_device import OnStream
 from xlinalg._backends.gpu.device import Gpu
 from xlinalg._core.arrays import Array, Shape
 from xlinalg._core.call import Call
@@ -116,6 +117,9 @@ class BareOperations(Operations):
     def empty(self, shape: Shape, dtype: Any) -> Array:
         return self.xp.empty_like(self.model, dtype=dtype, order="C", shape=shape)
 
+    def copied(self, x: Array) -> Array:
+        return x.copy()
+
     def uploaded(self, table: Array) -> Array:
         """A NumPy array's copy on the GPU, without a wait."""
         return self._device.xp.asarray(table)
@@ -124,6 +128,23 @@ class BareOperations(Operations):
         """Views of these shapes, one after another."""
         parts = self.split(flat, list(map(math.prod, shapes)))
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    @contextlib.contextmanager
+    def side_streams(self, count: int) -> Iterator[list[Any]]:
+        """Their work comes after what the caller's stream holds now, and before what follows."""
+        with self.scope():
+            anchor = self.empty((1,), self.xp.float32)
+        streams = self.adapter.on_gpu(anchor, lambda device, _: device.fork(count))
+        try:
+            yield streams
+        finally:
+            self.adapter.on_gpu(anchor, lambda device, _: device.join(streams))
+
+    @contextlib.contextmanager
+    def on_stream(self, stream: Any) -> Iterator[None]:
+        """Makes one of the `side_streams` the current one."""
+        with self.model.device, OnStream(self._device, stream):
+            yield
 
     @functools.cached_property
     def _device(self) -> Any:

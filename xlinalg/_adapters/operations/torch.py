@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -91,8 +91,16 @@ class TorchOperations(BareOperations):
     def empty(self, shape: Shape, dtype: Any) -> Array:
         return self.model.new_empty(shape, dtype=dtype)
 
+    def copied(self, x: Array) -> Array:
+        return x.clone()
+
     def uploaded(self, table: Array) -> Array:
         return torch.from_numpy(table).pin_memory().to(self.model.device, non_blocking=True)
+
+    @contextlib.contextmanager
+    def on_stream(self, stream: Any) -> Iterator[None]:
+        with torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr, self.model.device)):
+            yield
 
     def carved(self, flat: Array, shapes: Sequence[Shape]) -> list[Array]:
         parts = zip(flat.split(list(map(math.prod, shapes))), shapes, strict=True)

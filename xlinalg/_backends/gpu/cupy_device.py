@@ -120,6 +120,7 @@ class CupyGpu(Gpu):
         self.label = f"cuda:{index}"
         self.facts = _read_facts(self.xp.cuda.runtime, index)
         self._modules: dict[ModuleSpec, Any] = {}
+        self._side_streams: dict[tuple[int, int], list[Any]] = {}
         self._thread_state = threading.local()
 
     def compile(
@@ -169,6 +170,23 @@ class CupyGpu(Gpu):
                 self.facts.shared_bytes - raw_kernel.shared_size_bytes
             )
         return _CupyKernel(raw_kernel.kernel, cooperative)
+
+    def fork(self, count: int) -> list[Any]:
+        cuda = self.xp.cuda
+        current = cuda.get_current_stream()
+        # Pools hand a stream's freed memory out again at once. That is safe only because these
+        # streams serve one other and one thread, and wait for it whenever they start.
+        streams = self._side_streams.setdefault((current.ptr, threading.get_ident()), [])
+        streams += [cuda.Stream(non_blocking=True) for _ in range(count - len(streams))]
+        start = current.record(cuda.Event(disable_timing=True))
+        for stream in streams[:count]:
+            stream.wait_event(start)
+        return streams[:count]
+
+    def join(self, streams: Sequence[Any]) -> None:
+        cuda = self.xp.cuda
+        for stream in streams:
+            cuda.get_current_stream().wait_event(stream.record(cuda.Event(disable_timing=True)))
 
     def can_record(self) -> bool:
         return self.facts.platform == "cuda" and not isinstance(launcher(), str)

@@ -71,6 +71,13 @@ class Gpu(abc.ABC):
         Cores that would be idle meanwhile may compile those `ahead`.
         """
 
+    def fork(self, count: int) -> list[Any]:
+        """Up to so many other streams, which wait for what the current one holds."""
+        return []
+
+    def join(self, streams: Sequence[Any]) -> None:  # noqa: B027
+        """Make the current stream wait for what these hold."""
+
     def can_record(self) -> bool:
         """Whether the compiled launcher serves this device. Only then are the next three called."""
         return False

@@ -11,6 +11,7 @@ from xlinalg._adapters.operations import BareOperations, Operations
 from xlinalg._core.arrays import Array
 from xlinalg._core.errors import LinAlgError, list_error
 from xlinalg._engine.progress import counting_matrices
+from xlinalg._functions.foreach import overlap
 from xlinalg._functions.foreach.packing import solve_packed
 from xlinalg._functions.foreach.padding import options_of_eigh, solve_padded
 from xlinalg._functions.foreach.plan import (
@@ -29,8 +30,9 @@ from xlinalg._functions.funmh import from_pairs, funmh
 def foreach(function: Callable[..., Any], matrices: Iterable[Array], **options: Any) -> list[Any]:
     """``[function(a, **options) for a in matrices]``, in few calls and with one wait for the GPU.
 
-    Matrices of one shape, dtype and device share a call. On a GPU, `eigh`, `eigvalsh` and `funmh`
-    also let nearby orders share one. torch and JAX can differentiate the results.
+    Matrices of one shape, dtype and device share a call. On a GPU the calls overlap, and `eigh`,
+    `eigvalsh` and `funmh` also let nearby orders share one. torch and JAX can differentiate the
+    results.
 
     Parameters
     ----------
@@ -87,22 +89,29 @@ def _solve_all(
             error.add_note(note_for([position]))
             raise
 
-    unchecked: dict[Hashable, list[tuple[Share, Array]]] = {}
-    for share in plan_calls(function, items, options):
+    def solve_shared(share: Share) -> tuple[list[Any], Array | None]:
+        quiet = {**options, "errors": "nan"} if must_raise(share.ops, options) else options
+        try:
+            return _solve_share(function, share, quiet)
+        except Exception as error:
+            error.add_note(note_for(share.positions))
+            raise
+
+    shares = plan_calls(function, items, options)
+    for share in shares:
         if share.is_as_given:
             solve_as_given(share.ops, share.positions[0])
-        else:
-            is_checked_later = must_raise(share.ops, options)
-            quiet = {**options, "errors": "nan"} if is_checked_later else options
-            try:
-                witness = _solve_share(function, share, quiet, results)
-            except Exception as error:
-                error.add_note(note_for(share.positions))
-                raise
-            if is_checked_later:
-                unchecked.setdefault(place_of(witness), []).append(
-                    (share, _has_nan(share.ops, witness))
-                )
+            advance(_count(share.groups[0].items))
+
+    unchecked: dict[Hashable, list[tuple[Share, Array]]] = {}
+    shared = [share for share in shares if not share.is_as_given]
+    for share, (joined, witness) in overlap.solve_all(shared, options, solve_shared):
+        for position, result in zip(share.positions, _of_items(share, joined), strict=True):
+            results[position] = result
+        if must_raise(share.ops, options):
+            witness = _first(joined[0]) if witness is None else witness
+            flagged = unchecked.setdefault(place_of(witness), [])
+            flagged.append((share, _has_nan(share.ops, witness)))
         advance(_count([items[position] for position in share.positions]))
 
     # NaN shows that a matrix may have failed. Solving its item again says whether, and why.
@@ -117,36 +126,38 @@ def _solve_all(
 
 
 def _solve_share(
-    function: Callable[..., Any], share: Share, options: Mapping[str, Any], results: list[Any]
-) -> Array:
-    """Puts the results in their places, and returns an array that holds NaN if a matrix failed."""
+    function: Callable[..., Any], share: Share, options: Mapping[str, Any]
+) -> tuple[list[Any], Array | None]:
+    """The result for each group, or else for each item.
+
+    After padding there is also an array that holds NaN if any matrix failed.
+    """
     ops, groups, _ = share
     items = [item for group in groups for item in group.items]
     solve_together: Callable[..., tuple[list[Any], Array]] = solve_padded
     if len(groups) > 1 and isinstance(ops, BareOperations) and ops.are_bare(items):
         solve_together = solve_packed
         if function is not funmh:
-            found, witness = solve_packed(ops, items, options_of_eigh(function, options))
-            for position, result in zip(share.positions, found, strict=True):
-                results[position] = result
-            return witness
+            return solve_packed(ops, items, options_of_eigh(function, options))
     with ops.scope():
         stacks = [_joined(ops, group) for group in groups]
     if len(groups) == 1:
         apart = {name: _item_by_item(ops, groups[0], x) for name, x in options.items()}
-        joined = [function(stacks[0], **apart)]
-        witness = _first(joined[0])
-    else:
-        joined, witness = solve_together(ops, stacks, options_of_eigh(function, options))
-        if function is funmh:
-            joined = [
-                from_pairs(a, w, v, _item_by_item(ops, group, options["func"]))
-                for group, a, (w, v) in zip(groups, stacks, joined, strict=True)
-            ]
-    for group, result in zip(groups, joined, strict=True):
-        for position, part in zip(group.positions, _parted(ops, group, result), strict=True):
-            results[position] = part
-    return witness
+        return [function(stacks[0], **apart)], None
+    joined, witness = solve_together(ops, stacks, options_of_eigh(function, options))
+    if function is funmh:
+        joined = [
+            from_pairs(a, w, v, _item_by_item(ops, group, options["func"]))
+            for group, a, (w, v) in zip(groups, stacks, joined, strict=True)
+        ]
+    return joined, witness
+
+
+def _of_items(share: Share, joined: list[Any]) -> list[Any]:
+    if len(joined) == len(share.positions):
+        return joined
+    pairs = zip(share.groups, joined, strict=True)
+    return [part for group, result in pairs for part in _parted(share.ops, group, result)]
 
 
 def _item_by_item(ops: Operations, group: Group, option: Any) -> Any:

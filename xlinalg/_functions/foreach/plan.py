@@ -114,7 +114,11 @@ def plan_calls(
             shapes = [x.shape for x in group.items]
             size_class = padding.size_class(shapes) if pads else None
             by_class.setdefault(key if size_class is None else size_class, []).append(group)
-        shares += [Share(ops, together, is_as_given=False) for together in by_class.values()]
+        calls = list(by_class.values())
+        if pads:
+            # The GPU then works on the largest while the host prepares the others.
+            calls.sort(key=lambda together: -int(together[0].items[0].shape[-1]))
+        shares += [Share(ops, together, is_as_given=False) for together in calls]
     return shares
 
 
