@@ -21,7 +21,7 @@ import numpy as np
 import threadpoolctl
 
 import xlinalg
-from benchmarks.harness import gaussian
+from benchmarks.harness import gaussian, measure
 from tests.support.targets import only_cpu_build
 
 _TURNS, _SECONDS_PER_TURN = 5, 0.002
@@ -78,6 +78,24 @@ def show_pyriemann() -> None:
         print(f"mean_riemann of {batch:,} x {n}: {1e3 * own:.1f} ms, accelerated {1e3 * ours:.1f}")
 
 
+def show_pyriemann_on_gpu(gpu: str) -> None:
+    """By the clock on the wall. The mean itself waits for the GPU in each of its steps."""
+    import torch
+    from pyriemann.geometry.mean import mean_riemann
+
+    for batch, n in ((10_000, 3), (2000, 22), (500, 64)):
+        x = np.random.default_rng(0).standard_normal((batch, n, 4 * n))
+        stack = x @ x.mT / (4 * n)
+        for kind, given in (("NumPy", stack), ("CUDA tensor", torch.tensor(stack, device=gpu))):
+            mean = functools.partial(mean_riemann, given)
+            own, expected = measure(mean)
+            with xlinalg.accelerate(device=gpu):
+                ours, found = measure(mean)
+            if not abs(found - expected).max() < 1e-10:
+                raise ArithmeticError(f"the means of {batch} x {n} differ, for a {kind}")
+            print(f"{kind} of {batch:,} x {n}: {own:.1f} ms, accelerated {ours:.1f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accelerate", description=__doc__)
     parser.add_argument("library", choices=["numpy", "scipy", "torch", "pyriemann"])
@@ -86,12 +104,15 @@ def main() -> None:
     parser.add_argument("--stacks", nargs="+", type=int, default=[1, 4, 16, 64, 256])
     parser.add_argument("--dtype", default="float64")
     parser.add_argument("--build", help="of the CPU kernels: avx512, avx2, baseline or none")
+    parser.add_argument("--device", help="for pyriemann: a GPU, such as cuda")
     given = parser.parse_args()
     for module in (given.library, "scipy.linalg"):  # Only what is loaded can be limited.
         importlib.import_module(module)
     build = only_cpu_build(given.build) if given.build else contextlib.nullcontext()
     with threadpoolctl.threadpool_limits(1), build:
-        if given.library == "pyriemann":
+        if given.library == "pyriemann" and given.device:
+            show_pyriemann_on_gpu(given.device)
+        elif given.library == "pyriemann":
             show_pyriemann()
         else:
             for name in given.calls:
