@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import Gpu, blocks_for
 from xlinalg._backends.gpu.product import product_shape
-from xlinalg._backends.gpu.schedule import Module, Schedule, given, program_for
+from xlinalg._backends.gpu.schedule import Module, Program, Schedule, given, program_for
 from xlinalg._core.arrays import DType
 
 
@@ -47,46 +47,32 @@ class Operands(NamedTuple):
     n: int
 
 
-class _SmallKernel(NamedTuple):
+class SmallKernel(NamedTuple):
+    """For n <= 32. It takes the fields of its factors, the batch and n, and then the rest."""
+
     name: str
+    arguments: int
     buffers: int
     """Matrices in shared memory, for each of the stack."""
     vectors: int
 
+    def program(self, device: Gpu, dtype: DType, batch: int, n: int) -> Program:
+        return program_for(device, _plan_small, (self, dtype, batch, n))
 
-_PRODUCT = _SmallKernel("small_product", buffers=2, vectors=0)
-_VALUE = _SmallKernel("function_value", buffers=1, vectors=0)
-_GRADIENT = _SmallKernel("function_gradient", buffers=3, vectors=4)
-_PAIRS = _SmallKernel("pairs_gradient", buffers=3, vectors=4)
-
-
-def product(device: Gpu, operands: Operands, result: int) -> None:
-    _run_small(device, _PRODUCT, operands, result)
+    def __call__(self, device: Gpu, operands: Operands, *rest: int) -> None:
+        factors, dtype, batch, n = operands
+        fields = [field for factor in factors for field in factor]
+        self.program(device, dtype, batch, n).run(*fields, batch, n, *rest)
 
 
-def function_value(device: Gpu, operands: Operands, mapped: int, result: int) -> None:
-    """The one factor is the eigenvectors."""
-    _run_small(device, _VALUE, operands, mapped, result)
+product = SmallKernel("small_product", arguments=13, buffers=2, vectors=0)
+function_value = SmallKernel("function_value", arguments=9, buffers=1, vectors=0)
+function_gradient = SmallKernel("function_gradient", arguments=18, buffers=3, vectors=4)
+pairs_gradient = SmallKernel("pairs_gradient", arguments=21, buffers=3, vectors=4)
 
 
-def function_gradient(device: Gpu, operands: Operands, *arguments: int) -> None:
-    """The factors are the eigenvectors and the cotangent. `arguments` follow the kernel's `n`."""
-    _run_small(device, _GRADIENT, operands, *arguments)
-
-
-def pairs_gradient(device: Gpu, operands: Operands, *arguments: int) -> None:
-    """The factors are the eigenvectors, their cotangent and the matrices. The rest is as above."""
-    _run_small(device, _PAIRS, operands, *arguments)
-
-
-def _run_small(device: Gpu, kernel: _SmallKernel, operands: Operands, *rest: int) -> None:
-    factors, dtype, batch, n = operands
-    arguments = (*[field for factor in factors for field in factor], batch, n, *rest)
-    program_for(device, _plan_small, (kernel, dtype, batch, n, len(arguments))).run(*arguments)
-
-
-def _plan_small(schedule: Schedule[tuple[_SmallKernel, DType, int, int, int]]) -> None:
-    (name, buffers, vectors), dtype, batch, n, arguments = schedule.job
+def _plan_small(schedule: Schedule[tuple[SmallKernel, DType, int, int]]) -> None:
+    (name, arguments, buffers, vectors), dtype, batch, n = schedule.job
     capacity = max(4, 1 << (n - 1).bit_length())
     side, matrices = _TILINGS[capacity]
     schedule.launch(

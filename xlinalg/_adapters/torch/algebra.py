@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from array_api_compat import torch as xp
 
 from xlinalg._adapters.torch import direct, operator, private
-from xlinalg._adapters.torch.product import as_factor, unrounded_product
+from xlinalg._adapters.torch.product import unrounded_product
 from xlinalg._adapters.torch.substitution import substitute
-from xlinalg._adapters.torch.watchers import has_values, is_tracked, is_tracked_here, is_unobserved
+from xlinalg._adapters.torch.watchers import are_bare_on_gpu, has_values, is_tracked
+from xlinalg._backends.gpu.device import Gpu
+from xlinalg._backends.gpu.recording import Recording
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
 from xlinalg._core.decomposition import Point
@@ -22,6 +24,10 @@ from xlinalg._derivatives.divided_differences import ROUNDING
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 # A shorter stack would not repay the compilation of a kernel that replaces one operation.
 _LEAST_PRODUCTS = 256
+_MOST_RECORDINGS = 1024
+
+_recordings: dict[Hashable, Recording | None] = {}
+"""Replaying one needs nothing of CuPy, which spares a small call most of a launch's cost."""
 
 
 def _matmul(x: Any, y: Any) -> Array:
@@ -66,41 +72,50 @@ def function_vjp(
 
 def _eigh_vjp(point: Point, for_w: Any, for_v: Any) -> Array | None:
     (w, v), (a,) = point.results, point.operands
-    if not _suits_kernels(v, w, *[x for x in (a, for_w, for_v) if x is not None]):
+    if not _suits_kernels(v, w, a, for_w, for_v):
         return None
     if for_v is None:
         return function_value(v, for_w)
     if a is None:
         return None
-    vectors = [x if x is None else x.contiguous() for x in (w, for_w)]
-    result = v.new_empty(v.shape)
-    addresses = [0 if x is None else x.data_ptr() for x in (*vectors, result)]
+    w, result = w.contiguous(), v.new_empty(v.shape)
+    for_w = None if for_w is None else for_w.contiguous()
+    addresses = w.data_ptr(), 0 if for_w is None else for_w.data_ptr(), result.data_ptr()
     _launch(kernels.pairs_gradient, (v, for_v, a), int(point.call.options.lower), *addresses)
     return result
 
 
 def _suits_kernels(stack: Any, *others: Any) -> bool:
     """For stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
-    for tensor in (stack, *others):
-        if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg():
-            return False
-        if is_tracked_here(tensor):
-            return False
-    return bool(stack.numel() and stack.shape[-1] <= SMALL_ORDER)
+    return are_bare_on_gpu(stack, *others) and stack.shape[-1] <= SMALL_ORDER and stack.numel() > 0
 
 
 def _is_long(stack: Any) -> bool:
     return bool(stack.numel() >= _LEAST_PRODUCTS * stack.shape[-1] ** 2)
 
 
-def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: int) -> None:
+def _launch(kernel: kernels.SmallKernel, stacks: Sequence[Any], *rest: int) -> None:
     """The stacks have one shape and dtype."""
-    n = stacks[0].shape[-1]
-    stacks = [x if x.ndim == 3 else x.reshape(-1, n, n) for x in stacks]
-    factors = [as_factor(x) for x in stacks]
-    first = stacks[0]
-    operands = kernels.Operands(factors, direct.numpy_dtype(first.dtype), first.shape[0], n)
-    direct.on_gpu_of(first, launcher, operands, *arguments)
+    first, fields = stacks[0], []
+    if first.ndim != 3:
+        stacks = [x.reshape(-1, *x.shape[-2:]) for x in stacks]
+    for x in stacks:
+        fields += [x.data_ptr(), *x.stride(), int(x.is_conj())]
+    batch, n, _ = stacks[0].shape
+    device: Any = direct.device_of(first)
+    job = direct.numpy_dtype(first.dtype), batch, n
+    if (recording := _recordings.get((kernel, device, job))) is not None:
+        recording.replay(private.current_stream_address(device.index), 0, *fields, batch, n, *rest)
+        return
+
+    def run(device: Gpu) -> None:
+        program = kernel.program(device, *job)
+        program.run(*fields, batch, n, *rest)
+        if len(_recordings) >= _MOST_RECORDINGS:
+            _recordings.clear()
+        _recordings[kernel, device, job] = program.recording
+
+    direct.on_gpu_of(first, run)
 
 
 def _rounds_products(device_type: str) -> bool:

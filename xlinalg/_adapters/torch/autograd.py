@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
-from xlinalg._adapters.torch import direct, operator
+from xlinalg._adapters.torch import direct, operator, private
 from xlinalg._adapters.torch.algebra import ALGEBRA
 from xlinalg._adapters.torch.functions import Function, nested_forward_mode, save
 from xlinalg._adapters.torch.watchers import is_tracked, is_unobserved
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call
-from xlinalg._core.decomposition import Point, decomposition_of
+from xlinalg._core.decomposition import Derivatives, Point, decomposition_of
 from xlinalg._core.encoding import decode, encode
 
 
@@ -25,19 +26,29 @@ def in_dtype(tensor: Any, dtype: Any) -> Any:
     return tensor if tensor.dtype is dtype else tensor.to(dtype)
 
 
+class _Rules(NamedTuple):
+    derivatives: Derivatives
+    widened: Call
+    reads_operands: bool
+
+
+@functools.lru_cache(maxsize=256)
+def _rules_for(call: Call) -> _Rules:
+    rules = decomposition_of(call).derivatives
+    return _Rules(rules, rules.widen(call), rules.reads_operands(call))
+
+
 def _solve_tracked(call: Call, *given: Any) -> tuple[Array, ...]:
     is_plain = all(map(is_unobserved, given))
     layout = (direct if is_plain else operator).layout_of(call, given)
     dtype = direct.torch_dtype(layout.task.dtype)
     operands = [in_dtype(x, dtype) for x in given]
-    rules = decomposition_of(call).derivatives
-    if len(operands) == 1 and rules.reads_operands(call):
+    rules, _, reads_operands = _rules_for(call)
+    if len(operands) == 1 and reads_operands:
         # As with torch's own solvers, the caller may change the matrix before the backward pass.
         operands = [operands[0].clone()]
     # A string for torch.func, which would take a tuple apart.
-    full = (
-        _Solve.apply(call, *operands) if is_plain else _SolveObserved.apply(encode(call), *operands)
-    )
+    full = _apply(call, *operands) if is_plain else _SolveObserved.apply(encode(call), *operands)
     return tuple([result.contiguous() for result in rules.narrow(call, full)])
 
 
@@ -46,7 +57,7 @@ class _Solve(Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, call: Call, *operands: Any) -> tuple[Array, ...]:
-        results = direct.solve(decomposition_of(call).derivatives.widen(call), *operands)
+        results = direct.solve(_rules_for(call).widened, *operands)
         _save_point(ctx, call, operands, results)
         return results
 
@@ -61,13 +72,16 @@ class _Solve(Function):  # type: ignore[misc]
             return decomposition_of(ctx.call).derivatives.jvp(ALGEBRA, _point(ctx, saved), tangents)
 
 
+_apply = private.bare_apply(_Solve)
+
+
 class _SolveObserved(Function):  # type: ignore[misc]
     """`_Solve` in the form that `torch.func` needs, whose signature torch inspects at each call."""
 
     @staticmethod
     def forward(text: str, *operands: Any) -> tuple[Array, ...]:
         call = decode(text)
-        return operator.solve(decomposition_of(call).derivatives.widen(call), *operands)
+        return operator.solve(_rules_for(call).widened, *operands)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -86,7 +100,7 @@ def _save_point(
     ctx: Any, call: Call, operands: tuple[Any, ...], results: tuple[Array, ...]
 ) -> None:
     ctx.call, ctx.operand_count = call, len(operands)
-    if not decomposition_of(call).derivatives.reads_operands(call):
+    if not _rules_for(call).reads_operands:
         operands = (None,) * len(operands)
     save(ctx, *operands, *results)
 

@@ -25,7 +25,7 @@ def recompose(
     is_plain = inverse is None and is_unobserved(w) and not private.may_have_tangents()
     slopes = elementwise.slopes_of_one_operation(w, mapped) if is_plain else None
     if slopes is not None:
-        return _RecomposeWhole.apply(in_dtype(a, v.dtype), Spectrum(w, v, mapped, slopes))
+        return _recompose_whole(in_dtype(a, v.dtype), Spectrum(w, v, mapped, slopes))
     slopes, check = elementwise.slopes_of_any_function(func, w, mapped)
     return recompose_with_slopes(a, Spectrum(w, v, mapped, slopes, check, inverse))
 
@@ -96,6 +96,9 @@ class _RecomposeWhole(Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, cotangent: Any) -> tuple[Any, ...]:
         return function_vjp(Spectrum(*ctx.saved_tensors), cotangent, whole=True)
+
+
+_recompose_whole = private.bare_apply(_RecomposeWhole)
 
 
 class _ComposeExported(Function):  # type: ignore[misc]

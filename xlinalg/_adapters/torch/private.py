@@ -48,6 +48,12 @@ _HAS_FORWARD_LEVEL = hasattr(forward_ad, "_current_level")
 _HAS_EXPORT_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
 
 
+def bare_apply(function: Any) -> Any:
+    """A Function's `apply` for ordinary tensors, without its preamble for `torch.func`."""
+    base: Any = super(torch.autograd.Function, function)
+    return getattr(base, "apply", function.apply)
+
+
 def may_have_tangents() -> bool:
     return not _HAS_FORWARD_LEVEL or forward_ad._current_level >= 0
 

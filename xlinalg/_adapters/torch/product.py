@@ -22,7 +22,7 @@ def unrounded_product(x: Any, y: Any) -> Array:
     return _Product.apply(*(factor.expand(*batch_shape, -1, -1) for factor in (x, y)))
 
 
-def as_factor(stack: Any) -> kernels.Factor:
+def _as_factor(stack: Any) -> kernels.Factor:
     return kernels.Factor._make((stack.data_ptr(), *stack.stride(), int(stack.is_conj())))
 
 
@@ -66,7 +66,7 @@ def _run(x: Any, y: Any) -> Array:
         return result.zero_()
     stacks = [factor.reshape(-1, *factor.shape[-2:]) for factor in (x, y)]
     (batch, rows, depth), dtype = stacks[0].shape, direct.numpy_dtype(x.dtype)
-    operands = kernels.Operands([as_factor(stack) for stack in stacks], dtype, batch, rows)
+    operands = kernels.Operands([_as_factor(stack) for stack in stacks], dtype, batch, rows)
     direct.on_gpu_of(x, kernels.tiled_product, operands, depth, y.shape[-1], result.data_ptr())
     return result
 

@@ -33,13 +33,35 @@ def is_unobserved(tensor: Any) -> bool:
     return has_values(tensor) and not private.are_transforms_active()
 
 
+def are_bare_on_gpu(*tensors: Any) -> bool:
+    """Whether each is None, or unobserved, untracked, and on a GPU without a lazy sign.
+
+    A small call notices each step of this, so what they share is asked once.
+    """
+    if private.are_transforms_active() or _is_tracing():
+        return False
+    may_be_tracked = torch.is_grad_enabled() or private.may_have_tangents()
+    for x in tensors:
+        if x is not None and not (_is_ordinary(x) and x.is_cuda and not x.is_neg()):
+            return False
+        if may_be_tracked and x is not None and is_tracked_here(x):
+            return False
+    return True
+
+
 def has_values(tensor: Any) -> bool:
     """Whether the tensor may be read without a tracer mistaking what it holds for a constant."""
+    return _is_ordinary(tensor) and not _is_tracing()
+
+
+def _is_tracing() -> bool:
+    return bool(private.dispatch_mode_count() or private.jit_tracing_state())
+
+
+def _is_ordinary(tensor: Any) -> bool:
     return type(tensor) in _ORDINARY_TYPES and not (
         tensor.is_meta
         or private.is_zero_tensor(tensor)
         or private.is_wrapped(tensor)
         or private.is_legacy_batched(tensor)
-        or private.dispatch_mode_count()
-        or private.jit_tracing_state()
     )
