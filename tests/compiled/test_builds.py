@@ -16,6 +16,7 @@ def test_an_install_with_a_compiler_has_every_build(tmp_path):
     shown = installed.python("-m", "xlinalg")
     assert "simd available" in shown
     assert "was not compiled" not in shown
+    assert installed.python("-c", "from xlinalg._replay import launcher; print(launcher.record)")
     for build in BUILDS:
         assert (f"{build.name} CPU kernels loaded" in shown) != isinstance(load(build.name), str)
 

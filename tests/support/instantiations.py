@@ -13,6 +13,7 @@ from xlinalg._decompositions.eigh import interval
 from xlinalg._derivatives import kernels as algebra
 from xlinalg._engine import routing
 from xlinalg._engine.settle import settle
+from xlinalg._functions.foreach import packing
 
 CALLS = {
     "eigh": (xlinalg.eigh, {}),
@@ -75,6 +76,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
         settle(device, task, stack)
         if name == "eigvalsh":
             interval.common_slice(device, np.zeros(*layout.outputs[0]), (0, 1))
+            packing.program_of(device, "pad", a.dtype, batch).run(0, n, 1, 0)
         factor = algebra.Factor(0, n * n, n, 1, 0)
         pair = algebra.Operands([factor, factor], a.dtype, batch, n)
         algebra.tiled_product(device, pair, n, n, 0)

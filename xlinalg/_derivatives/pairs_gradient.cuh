@@ -24,7 +24,7 @@ struct Whole {
   Real scale;
   XL_INLINE Scalar operator()(int i, int j) const {
     if (i == j) return Scalar(real(triangle(i, i)) * scale);
-    return (i > j == lower ? triangle(i, j) : conj(triangle(j, i))) * scale;
+    return ((i > j) == lower ? triangle(i, j) : conj(triangle(j, i))) * scale;
   }
 };
 
@@ -64,6 +64,15 @@ XL_INLINE Real sensitivity(Whole a, Matrix<Scalar> basis, int n, int j) {
   return 2 * sum;
 }
 
+// Entry (i, j) of a product. Few matrices need `judge`, and tiles would double the time to compile.
+template <class Left, class Right>
+XL_INLINE Scalar entry_of(Left left, Right right, int n, int i, int j) {
+  Scalar sum = Real(0);
+#pragma unroll 2
+  for (int k = 0; k < n; ++k) sum = multiply_add(left(i, k), right(k, j), sum);
+  return sum;
+}
+
 // Fills in the shifts and the margins. It overwrites the triangle.
 XL_INLINE void judge(Spectrum spectrum, Whole a, Matrix<Scalar> basis, Matrix<Scalar> halfway) {
   const int n = spectrum.n;
@@ -73,12 +82,12 @@ XL_INLINE void judge(Spectrum spectrum, Whole a, Matrix<Scalar> basis, Matrix<Sc
     records[j].margin = spectrum.resolution / 2 * abs1(records[j].w) +
                         2 * Limits<Real>::eps * sensitivity(a, basis, n, j);
   });
-  multiply_into(halfway, a, basis, n);
+  for_own_entries(n, [&](int i, int j) { halfway(i, j) = entry_of(a, basis, n, i, j); });
   __syncthreads();
-  multiply_into(residual, Adjoint{basis}, halfway, n);
-  multiply(Adjoint{basis}, basis, n, [&](int i, int j, Scalar overlap) {
+  for_own_entries(n, [&](int i, int j) {
     const Real one = i == j, w = records[j].w;
-    residual(i, j) = (residual(i, j) - Scalar(one * w)) - (overlap - Scalar(one)) * w;
+    residual(i, j) = (entry_of(Adjoint{basis}, halfway, n, i, j) - Scalar(one * w)) -
+                     (entry_of(Adjoint{basis}, basis, n, i, j) - Scalar(one)) * w;
   });
   __syncthreads();
   spectrum.for_own_columns([&](int j) {

@@ -13,7 +13,7 @@ import numpy as np
 
 from xlinalg._adapters.operations import BareOperations
 from xlinalg._backends.gpu.device import Gpu
-from xlinalg._backends.gpu.schedule import Module, Schedule, given, program_for
+from xlinalg._backends.gpu.schedule import Module, Program, Schedule, given, program_for
 from xlinalg._core.arrays import Array, DType, Shape
 from xlinalg._decompositions.eigh.api import EighResult, eigh
 from xlinalg._decompositions.eigh.options import reads_lower
@@ -37,8 +37,8 @@ def solve_packed(
 
         def launch(entry: str, *arguments: int) -> None:
             def run(device: Gpu, view: Array) -> None:
-                job = entry, view.dtype, len(places)
-                program_for(device, _plan, job).run(*ops.addresses([table]), order, *arguments)
+                program = program_of(device, entry, view.dtype, len(places))
+                program.run(*ops.addresses([table]), order, *arguments)
 
             ops.adapter.on_gpu(whole, run)
 
@@ -65,6 +65,10 @@ def _places(starts: Sequence[int], shapes: Sequence[Shape], itemsize: int) -> Ar
     origins = np.array(starts) - (np.cumsum(sizes) - sizes) * itemsize
     matrices = np.repeat(origins, lengths) + first_entry * itemsize
     return np.stack([matrices, n, first_value, first_entry], axis=1).astype(np.int64)
+
+
+def program_of(device: Gpu, entry: str, dtype: DType, matrices: int) -> Program:
+    return program_for(device, _plan, (entry, dtype, matrices))
 
 
 def _plan(schedule: Schedule[tuple[str, DType, int]]) -> None:
