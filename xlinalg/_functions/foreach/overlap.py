@@ -41,11 +41,12 @@ def _is_plain(option: object) -> bool:
 
 def _size(ops: BareOperations, share: Share) -> int:
     """Its entries if it may overlap with others, and otherwise zero. Padded ones are few."""
-    if len(share.groups) > 1 or hasattr(ops.adapter, "delegate"):
-        return 0
     items = share.groups[0].items
+    # Before any comparison of sizes, which would bound a traced stack's length.
+    if len(share.groups) > 1 or hasattr(ops.adapter, "delegate") or not ops.are_bare(items):
+        return 0
     entries = sum([math.prod(x.shape) for x in items])
-    return entries if entries <= _MOST_ENTRIES and ops.are_bare(items) else 0
+    return entries if entries <= _MOST_ENTRIES else 0
 
 
 def _side_by_side(
