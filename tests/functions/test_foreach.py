@@ -1,6 +1,7 @@
 """`foreach`, and the error for a ragged list that points to it."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.support.calls import watch_chunks
 from tests.support.closed_arrays import closed_kernels  # noqa: F401
 from tests.support.libraries import library_fixture
 from tests.support.link import EmulatedLink
+from xlinalg._adapters.operations.eager import GpuOperations
 from xlinalg._backends.gpu import link
 
 library = library_fixture()
@@ -111,6 +113,21 @@ def test_a_padded_function_sees_only_its_items_eigenvalues(closed_kernels, solve
     assert solves == [(3, 6)]
     for a, result in zip(items, results, strict=True):
         np.testing.assert_allclose(closed_kernels.get(result), a / a.trace(), atol=1e-14)
+
+
+def test_results_of_other_streams_are_copied_after_the_join(closed_kernels, monkeypatch, rng):  # noqa: F811
+    if closed_kernels.is_real_gpu:
+        pytest.skip("stands in for the streams")
+    events, copied = [], GpuOperations.copied
+    monkeypatch.setattr(closed_kernels.device, "fork", lambda count: list(range(count)))
+    monkeypatch.setattr(closed_kernels.device, "join", events.append)
+    monkeypatch.setattr(GpuOperations, "on_stream", lambda _, k: nullcontext(events.append(k)))
+    monkeypatch.setattr(GpuOperations, "copied", lambda *x: events.append("copy") or copied(*x))
+    items = [pencils.hermitian(rng, (n, n), complex) for n in (5, 6, 5)]
+    given = list(map(closed_kernels.put, items))
+    for a, pairs in zip(items, xlinalg.foreach(xlinalg.eigh, given, type=1), strict=True):
+        accuracy.assert_eigh(a, *map(closed_kernels.get, pairs))
+    assert events == [0, 1, [0, 1], *["copy"] * 4]
 
 
 @pytest.mark.parametrize("function", [xlinalg.eigh, xlinalg.eig])
