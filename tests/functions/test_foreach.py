@@ -1,6 +1,7 @@
 """`foreach`, and the error for a ragged list that points to it."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -11,10 +12,12 @@ from tests.support.calls import watch_chunks
 from tests.support.closed_arrays import closed_kernels  # noqa: F401
 from tests.support.libraries import library_fixture
 from tests.support.link import EmulatedLink
+from xlinalg._adapters.operations.eager import GpuOperations
 from xlinalg._backends.gpu import link
 
 library = library_fixture()
 framework = library_fixture("torch", "jax")
+on_gpu = library_fixture("cupy", "torch-gpu")
 SHAPES = [(3, 3), (2, 5, 5), (3, 3), (5, 5), (2, 1, 3, 3), (0, 3, 3), (4, 4), (0, 0), (0, 0)]
 
 
@@ -110,6 +113,43 @@ def test_a_padded_function_sees_only_its_items_eigenvalues(closed_kernels, solve
     assert solves == [(3, 6)]
     for a, result in zip(items, results, strict=True):
         np.testing.assert_allclose(closed_kernels.get(result), a / a.trace(), atol=1e-14)
+
+
+def test_results_of_other_streams_are_copied_after_the_join(closed_kernels, monkeypatch, rng):  # noqa: F811
+    if closed_kernels.is_real_gpu:
+        pytest.skip("stands in for the streams")
+    events, copied = [], GpuOperations.copied
+    monkeypatch.setattr(closed_kernels.device, "fork", lambda count: list(range(count)))
+    monkeypatch.setattr(closed_kernels.device, "join", events.append)
+    monkeypatch.setattr(GpuOperations, "on_stream", lambda _, k: nullcontext(events.append(k)))
+    monkeypatch.setattr(GpuOperations, "copied", lambda *x: events.append("copy") or copied(*x))
+    items = [pencils.hermitian(rng, (n, n), complex) for n in (5, 6, 5)]
+    given = list(map(closed_kernels.put, items))
+    for a, pairs in zip(items, xlinalg.foreach(xlinalg.eigh, given, type=1), strict=True):
+        accuracy.assert_eigh(a, *map(closed_kernels.get, pairs))
+    assert events == [0, 1, [0, 1], *["copy"] * 4]
+
+
+@pytest.mark.parametrize("function", [xlinalg.eigh, xlinalg.eig])
+def test_shared_calls_stay_in_order_with_the_callers_stream(on_gpu, kernels, rng, function):
+    xp, orders = kernels.device.xp, (5, 6, 12, 13, 30, 40, 64, 70, 100, 101, 12)
+    items = [pencils.hermitian(rng, (n, n), complex) for n in orders]
+    large = on_gpu.put(np.ones((4096, 4096)))
+    xlinalg.foreach(function, list(map(on_gpu.put, items)))
+    for _ in range(2):
+        given = [on_gpu.put(a * np.nan).swapaxes(0, 1) for a in items]
+        sources = list(map(on_gpu.put, items))
+        large @ large @ large  # The items are filled only after this.
+        for x, source in zip(given, sources, strict=True):
+            x[...] = source
+        results = [[2 * x for x in row] for row in xlinalg.foreach(function, given, errors="nan")]
+        for x in given:
+            x[...] = np.nan
+        for a, (w, v) in zip(items, results, strict=True):
+            check = accuracy.assert_eigh if function is xlinalg.eigh else accuracy.assert_eig
+            check(a, on_gpu.get(w) / 2, on_gpu.get(v) / 2)
+    assert kernels.device._side_streams
+    assert xp.cuda.get_current_stream().ptr == 0
 
 
 def spoilt(rng):

@@ -8,7 +8,7 @@ import numpy as np
 
 from xlinalg._backends.gpu import cupy_device
 from xlinalg._core.call import Stack
-from xlinalg._engine import routing
+from xlinalg._engine import first_call, routing
 from xlinalg._engine.settle import settle
 
 H100 = {
@@ -46,6 +46,7 @@ def mock_gpu(monkeypatch, compile_source):
     cupy.cuda.nvrtc.getVersion.return_value = (13, 0)
     cupy.cuda.get_current_stream.return_value.is_capturing.return_value = False
     monkeypatch.setattr(cupy_device, "import_cupy", lambda: cupy)
+    monkeypatch.setattr(cupy_device, "launcher", lambda: "would launch on the real driver")
     return types.SimpleNamespace(device=cupy_device.CupyGpu(1), selected=contextlib.nullcontext)
 
 
@@ -53,5 +54,7 @@ def launch(device, layout):
     """All that a call does on the GPU, on null pointers."""
     task = layout.task._replace(call=layout.task.call._replace(errors="nan"))
     stack = Stack((0,) * len(task.operands), (0,) * len(layout.per_matrix), 0)
+    if not device.is_capturing():
+        first_call.prepare(device, task)
     routing.choose(device, task).solve(device, task, stack)
     settle(device, task, stack)

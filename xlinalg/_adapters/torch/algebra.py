@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from array_api_compat import torch as xp
 
 from xlinalg._adapters.torch import direct, operator, private
-from xlinalg._adapters.torch.product import as_factor, unrounded_product
+from xlinalg._adapters.torch.product import unrounded_product
 from xlinalg._adapters.torch.substitution import substitute
-from xlinalg._adapters.torch.watchers import has_values, is_tracked, is_tracked_here, is_unobserved
+from xlinalg._adapters.torch.watchers import are_bare_on_gpu, has_values, is_tracked
+from xlinalg._backends.gpu.device import Gpu
+from xlinalg._backends.gpu.recording import Recording
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
+from xlinalg._core.decomposition import Point
+from xlinalg._core.support import PREVIEW
 from xlinalg._derivatives import kernels, matrix_function
 from xlinalg._derivatives.algebra import Algebra
 from xlinalg._derivatives.divided_differences import ROUNDING
 
 _DOUBLE = {torch.float32: torch.float64, torch.complex64: torch.complex128}
-# A shorter stack would not repay the compilation of a kernel.
-_LEAST_BATCH = 256
+# A shorter stack would not repay the compilation of a kernel that replaces one operation.
+_LEAST_PRODUCTS = 256
+_MOST_RECORDINGS = 1024
+
+_recordings: dict[Hashable, Recording | None] = {}
+"""Replaying one needs nothing of CuPy, which spares a small call most of a launch's cost."""
 
 
 def _matmul(x: Any, y: Any) -> Array:
@@ -28,7 +36,7 @@ def _matmul(x: Any, y: Any) -> Array:
     if x.dtype != y.dtype:
         dtype = torch.promote_types(x.dtype, y.dtype)
         x, y = x.to(dtype), y.to(dtype)
-    if x.shape == y.shape and _suits_kernels(x, y):
+    if x.shape == y.shape and _suits_kernels(x, y) and _is_long(x):
         # cuBLAS gives each small matrix a tile meant for a far larger one.
         result = x.new_empty(x.shape)
         _launch(kernels.product, (x, y), result.data_ptr())
@@ -63,25 +71,54 @@ def function_vjp(
     return results
 
 
+def _eigh_vjp(point: Point, for_w: Any, for_v: Any) -> Array | None:
+    (w, v), (a,) = point.results, point.operands
+    if not (PREVIEW and _suits_kernels(v, w, a, for_w, for_v)):
+        return None
+    if for_v is None:
+        return function_value(v, for_w)
+    if a is None:
+        return None
+    w, result = w.contiguous(), v.new_empty(v.shape)
+    for_w = None if for_w is None else for_w.contiguous()
+    addresses = w.data_ptr(), 0 if for_w is None else for_w.data_ptr(), result.data_ptr()
+    _launch(kernels.pairs_gradient, (v, for_v, a), int(point.call.options.lower), *addresses)
+    return result
+
+
 def _suits_kernels(stack: Any, *others: Any) -> bool:
-    """For long stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
-    for tensor in (stack, *others):
-        if not (tensor.is_cuda and is_unobserved(tensor)) or tensor.is_neg():
-            return False
-        if is_tracked_here(tensor):
-            return False
-    n = stack.shape[-1]
-    return bool(0 < n <= SMALL_ORDER and stack.numel() >= _LEAST_BATCH * n * n)
+    """For stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
+    if not (are_bare_on_gpu(stack, *others) and stack.shape[-1] <= SMALL_ORDER and stack.numel()):
+        return False
+    return PREVIEW or _is_long(stack)
 
 
-def _launch(launcher: Callable[..., None], stacks: Sequence[Any], *arguments: int) -> None:
+def _is_long(stack: Any) -> bool:
+    return bool(stack.numel() >= _LEAST_PRODUCTS * stack.shape[-1] ** 2)
+
+
+def _launch(kernel: kernels.SmallKernel, stacks: Sequence[Any], *rest: int) -> None:
     """The stacks have one shape and dtype."""
-    n = stacks[0].shape[-1]
-    stacks = [x if x.ndim == 3 else x.reshape(-1, n, n) for x in stacks]
-    factors = [as_factor(x) for x in stacks]
-    first = stacks[0]
-    operands = kernels.Operands(factors, direct.numpy_dtype(first.dtype), first.shape[0], n)
-    direct.on_gpu_of(first, launcher, operands, *arguments)
+    first, fields = stacks[0], []
+    if first.ndim != 3:
+        stacks = [x.reshape(-1, *x.shape[-2:]) for x in stacks]
+    for x in stacks:
+        fields += [x.data_ptr(), *x.stride(), int(x.is_conj())]
+    batch, n, _ = stacks[0].shape
+    device: Any = direct.device_of(first)
+    job = direct.numpy_dtype(first.dtype), batch, n
+    if (recording := _recordings.get((kernel, device, job))) is not None:
+        recording.replay(private.current_stream_address(device.index), 0, *fields, batch, n, *rest)
+        return
+
+    def run(device: Gpu) -> None:
+        program = kernel.program(device, *job)
+        program.run(*fields, batch, n, *rest)
+        if len(_recordings) >= _MOST_RECORDINGS:
+            _recordings.clear()
+        _recordings[kernel, device, job] = program.recording
+
+    direct.on_gpu_of(first, run)
 
 
 def _rounds_products(device_type: str) -> bool:
@@ -118,4 +155,5 @@ ALGEBRA = Algebra(
     solve=lambda call, a: operator.solve(call, a),
     if_any=_if_any,
     substitute=substitute,
+    eigh_vjp=_eigh_vjp,
 )

@@ -5,16 +5,17 @@ from __future__ import annotations
 import functools
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from xlinalg._backends.gpu.compiling import compile_side_by_side
 from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel
+from xlinalg._backends.gpu.recording import Recorded, Recording, launcher, primary_context
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array
-from xlinalg._core.support import require_version
+from xlinalg._core.support import PREVIEW, require_version
 
 COMPILER_OPTIONS = ("--std=c++17",)
 _DEFAULT_SHARED_LIMIT = 48 * 1024
@@ -98,6 +99,19 @@ def find_gpus() -> tuple[list[CupyGpu], str | None]:
     return [gpu(index) for index in range(count)], None if count else "CuPy finds no GPU"
 
 
+class _CupyKernel(NamedTuple):
+    function: Any
+    cooperative: bool
+
+    @property
+    def handle(self) -> int:
+        return int(self.function.ptr)
+
+    def __call__(self, grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
+        blocks = grid if isinstance(grid, tuple) else (grid,)
+        self.function(blocks, (threads,), tuple(arguments), shared_bytes, None, self.cooperative)
+
+
 class CupyGpu(Gpu):
     def __init__(self, index: int) -> None:
         super().__init__()
@@ -106,16 +120,31 @@ class CupyGpu(Gpu):
         self.label = f"cuda:{index}"
         self.facts = _read_facts(self.xp.cuda.runtime, index)
         self._modules: dict[ModuleSpec, Any] = {}
+        self._side_streams: dict[tuple[int, int], list[Any]] = {}
         self._thread_state = threading.local()
 
     def compile(
-        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+        self,
+        specs: Sequence[ModuleSpec],
+        advance: Callable[[], object] | None = None,
+        ahead: Iterable[ModuleSpec] = (),
     ) -> None:
         missing = [spec for spec in specs if spec not in self._modules]
         # What a new thread does to start on the device could ruin a capture.
         if missing and not self.is_capturing():
             self._check_compiler()
-            compile_side_by_side(self._compile_in_thread, missing, advance)
+            compile_side_by_side(
+                self._compile_in_thread, missing, advance, self._new(ahead, missing)
+            )
+
+    def _new(
+        self, specs: Iterable[ModuleSpec], known: Iterable[ModuleSpec]
+    ) -> Iterator[ModuleSpec]:
+        seen = set(known)
+        for spec in specs:
+            if spec not in seen and spec not in self._modules:
+                seen.add(spec)
+                yield spec
 
     def _check_compiler(self) -> None:
         if not self._modules and self.facts.platform == "cuda":
@@ -140,13 +169,34 @@ class CupyGpu(Gpu):
             raw_kernel.max_dynamic_shared_size_bytes = (
                 self.facts.shared_bytes - raw_kernel.shared_size_bytes
             )
-        function = raw_kernel.kernel
+        return _CupyKernel(raw_kernel.kernel, cooperative)
 
-        def launch(grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
-            blocks = grid if isinstance(grid, tuple) else (grid,)
-            function(blocks, (threads,), tuple(arguments), shared_bytes, None, cooperative)
+    def fork(self, count: int) -> list[Any]:
+        cuda = self.xp.cuda
+        current = cuda.get_current_stream()
+        # Pools hand a stream's freed memory out again at once. That is safe only because these
+        # streams serve one other and one thread, and wait for it whenever they start.
+        streams = self._side_streams.setdefault((current.ptr, threading.get_ident()), [])
+        streams += [cuda.Stream(non_blocking=True) for _ in range(count - len(streams))]
+        start = current.record(cuda.Event(disable_timing=True))
+        for stream in streams[:count]:
+            stream.wait_event(start)
+        return streams[:count]
 
-        return launch
+    def join(self, streams: Sequence[Any]) -> None:
+        cuda = self.xp.cuda
+        for stream in streams:
+            cuda.get_current_stream().wait_event(stream.record(cuda.Event(disable_timing=True)))
+
+    def can_record(self) -> bool:
+        return PREVIEW and self.facts.platform == "cuda" and not isinstance(launcher(), str)
+
+    def record(self, launches: Sequence[Recorded], workspace_bytes: int) -> Recording:
+        return Recording(primary_context(self.index), launches, workspace_bytes)
+
+    def stream_address(self) -> int:
+        address: int = self.xp.cuda.get_current_stream().ptr
+        return address
 
     def addresses(self, arguments: Sequence[Array | int | None]) -> list[int]:
         array = self.xp.ndarray
@@ -163,17 +213,21 @@ class CupyGpu(Gpu):
         # CuPy cannot capture on ROCm, and raises when asked.
         return self.facts.platform == "cuda" and self.xp.cuda.get_current_stream().is_capturing()
 
-    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+    def host_words(self) -> tuple[Array, int]:
         # The words live in pinned host memory, which spares a memset before and a copy after.
         state = self._thread_state
         if not hasattr(state, "words"):
             memory = self.xp.cuda.alloc_pinned_memory(16)
             state.words, state.address = np.frombuffer(memory, np.int32, 4), memory.ptr
-        state.words.fill(0)
-        launch(state.address)
+        return state.words, state.address
+
+    def read_words(self, launch: Callable[[int], None]) -> list[int]:
+        words, address = self.host_words()
+        words.fill(0)
+        launch(address)
         self.xp.cuda.get_current_stream().synchronize()
-        words: list[int] = state.words.tolist()
-        return words
+        numbers: list[int] = words.tolist()
+        return numbers
 
     def to_host(self, array: Array) -> Array:
         return array.get()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
+from xlinalg._backends.gpu.recording import Recorded, Recording
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array, DType
 
@@ -26,6 +27,8 @@ class DeviceFacts(NamedTuple):
 
 
 class Kernel(Protocol):
+    """On a device that can record, it also has the driver's `handle`."""
+
     def __call__(self, grid: Grid, threads: int, shared_bytes: int, arguments: list[int]) -> None:
         """Queue a launch on the current stream. Arguments are integers and addresses."""
 
@@ -58,9 +61,37 @@ class Gpu(abc.ABC):
         return kernel
 
     def compile(  # noqa: B027
-        self, specs: Sequence[ModuleSpec], advance: Callable[[], object] | None = None
+        self,
+        specs: Sequence[ModuleSpec],
+        advance: Callable[[], object] | None = None,
+        ahead: Iterable[ModuleSpec] = (),
     ) -> None:
-        """May compile these side by side, ahead of `kernel`. `advance` is told of each."""
+        """May compile these side by side, before `kernel` does. `advance` is told of each.
+
+        Cores that would be idle meanwhile may compile those `ahead`.
+        """
+
+    def fork(self, count: int) -> list[Any]:
+        """Up to so many other streams, which wait for what the current one holds."""
+        return []
+
+    def join(self, streams: Sequence[Any]) -> None:  # noqa: B027
+        """Make the current stream wait for what these hold."""
+
+    def can_record(self) -> bool:
+        """Whether the compiled launcher serves this device. Only then are the next three called."""
+        return False
+
+    def record(self, launches: Sequence[Recorded], workspace_bytes: int) -> Recording:
+        raise NotImplementedError
+
+    def stream_address(self) -> int:
+        """The current stream's raw handle."""
+        raise NotImplementedError
+
+    def host_words(self) -> tuple[Array, int]:
+        """Four ints of this thread's that a kernel can write, and their address."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def _load(self, spec: ModuleSpec, entry: str, cooperative: bool) -> Kernel: ...
