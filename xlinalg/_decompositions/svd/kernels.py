@@ -1,113 +1,32 @@
-"""Launches the SVD's kernel, and after it the products for `polar` and `pinv`."""
+"""The SVD's methods on our own kernels, and the products that make `polar` and `pinv` of them."""
 
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from xlinalg._backends.gpu.device import DeviceFacts, Gpu, blocks_for
+from xlinalg._backends.gpu.device import Gpu, blocks_for
 from xlinalg._backends.gpu.method import kernel_method, places_of
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Planner, Schedule
 from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import Method
-from xlinalg._decompositions.svd import products
+from xlinalg._decompositions.svd import bidiagonal, jacobi, products
+from xlinalg._decompositions.svd.job import Singular
 
-_LARGEST_ORDER = 256
-_MOST_ENTRIES = 2**20
-_LEAST_THREADS = 64
 _PRODUCT_THREADS = 256
-# With more, too few threads would share a multiprocessor.
-_SHARED_BYTES_PER_THREAD = 1024
-
-
-class Team(NamedTuple):
-    order: int
-    """The most columns that it takes."""
-    threads: int
-    group: int
-    """The lanes that share a column, or a pair."""
-
-
-# A group for each pair of columns, and four to eight rows for a lane. Reasoned, and not yet timed.
-TEAMS = (
-    Team(order=4, threads=1, group=1),
-    Team(order=8, threads=8, group=2),
-    Team(order=16, threads=32, group=4),
-    Team(order=32, threads=128, group=8),
-    Team(order=64, threads=256, group=8),
-)
-# For what the others cannot hold in shared memory.
-LARGEST_TEAM = Team(order=_LARGEST_ORDER, threads=512, group=16)
-
-
-class _Memory(NamedTuple):
-    """A team's, as small_svd.cuh describes it. Sizes count scalars."""
-
-    team: Team
-    near: int
-    square_stride: int
-    tall_stride: int
-    near_size: int
-    far_size: int
-    shared_bytes: int
 
 
 def _long_vectors(task: Task) -> int:
-    return (max if task.options.full else min)(task.m, task.n) if task.options.vectors else 0
+    options = (task if task.call.name == "svd" else products.svd_task(task)).options
+    return (max if options.full else min)(task.m, task.n) if options.vectors else 0
 
 
-def _step_scalars(task: Task) -> int:
-    return 2 if task.dtype.kind == "c" else 3
-
-
-def _memory(facts: DeviceFacts, task: Task, team: Team, near: int) -> _Memory:
-    k, rows = sorted((task.m, task.n))
-    # An odd multiple of the group puts adjacent groups' columns into different banks.
-    square_stride, tall_stride = (
-        (blocks_for(length, team.group) | 1) * team.group
-        for length in (k * (1 + task.options.vectors), rows)
-    )
-    spares = min(team.threads // team.group, _long_vectors(task))
-    parts = 2 * k * _step_scalars(task), k * square_stride, (k + spares) * tall_stride
-    near_size, far_size = sum(parts[: 1 + near]) | 1, sum(parts[1 + near :])
-    shared_bytes = max(1, _LEAST_THREADS // team.threads) * near_size * task.dtype.itemsize
-    shared_bytes += 16 * (team.threads // facts.lanes)
-    return _Memory(team, near, square_stride, tall_stride, near_size, far_size, shared_bytes)
-
-
-def _fitting_memory(facts: DeviceFacts, task: Task) -> _Memory:
-    for team in TEAMS:
-        memory, threads = _memory(facts, task, team, near=2), max(team.threads, _LEAST_THREADS)
-        room = min(facts.shared_bytes, threads * _SHARED_BYTES_PER_THREAD)
-        if min(task.m, task.n) <= team.order and memory.shared_bytes <= room:
-            return memory
-    memory = _memory(facts, task, LARGEST_TEAM, near=1)
-    fits = memory.shared_bytes <= facts.shared_bytes
-    return memory if fits else _memory(facts, task, LARGEST_TEAM, near=0)
-
-
-def _decompose(schedule: Schedule[Task], task: Task, places: Stack) -> None:
-    memory = _fitting_memory(schedule.facts, task)
-    team, threads = memory.team, max(memory.team.threads, _LEAST_THREADS)
-    defines = {
-        "THREADS": threads,
-        "TEAM": team.threads,
-        "GROUP": team.group,
-        "NEAR": memory.near,
-        "STEP_SCALARS": _step_scalars(task),
-    }
-    far = schedule.reserve(task.batch * memory.far_size * task.dtype.itemsize)
-    schedule.launch(
-        Module("small_svd", task.dtype, defines),
-        blocks_for(task.batch, threads // team.threads),
-        threads,
-        *(places.operands[0], task.batch, task.m, task.n, _long_vectors(task)),
-        *(memory.square_stride, memory.tall_stride, memory.near_size, far, memory.far_size),
-        *(*places.outputs, places.status),
-        shared_bytes=memory.shared_bytes,
-    )
+def _job(task: Task, places: Stack) -> Singular:
+    shape, (u, values, vh) = (task.batch, task.m, task.n, _long_vectors(task)), places.outputs
+    return Singular(task.dtype, *shape, places.operands[0], u, values, vh, places.status)
 
 
 class Product(enum.IntEnum):
@@ -119,12 +38,13 @@ class Product(enum.IntEnum):
     INVERSE = 3
 
 
-def _plan_products(schedule: Schedule[Task]) -> None:
+def _plan_products(decompose: Planner[Singular], schedule: Schedule[Task]) -> None:
     task, places = schedule.job, places_of(schedule.job)
     (first, second, *factors), m, n = places.outputs, task.m, task.n
     if not task.options.factors:
         factors = [schedule.reserve(spec.size) for spec in products.factor_specs(task)]
-    _decompose(schedule, products.svd_task(task), places._replace(outputs=tuple(factors)))
+    with schedule.stage():
+        decompose(schedule.about(_job(task, places._replace(outputs=tuple(factors)))))
 
     def multiply(product: Product, rows: int, columns: int, *rest: Address | int) -> None:
         schedule.launch(
@@ -145,22 +65,40 @@ def _plan_products(schedule: Schedule[Task]) -> None:
     multiply(product, order, order, 0, 0, second, NULL)
 
 
-def _plan(schedule: Schedule[Task]) -> None:
-    _decompose(schedule, schedule.job, places_of(schedule.job))
+def _plan(decompose: Planner[Singular], schedule: Schedule[Task]) -> None:
+    decompose(schedule.about(_job(schedule.job, places_of(schedule.job))))
 
 
-def _refusal(device: Gpu, task: Task) -> str | None:
-    k, rows = sorted((task.m, task.n))
-    if k > _LARGEST_ORDER or rows * k > _MOST_ENTRIES:
-        return f"needs min(m, n) <= {_LARGEST_ORDER} and at most {_MOST_ENTRIES:,} entries"
-    if task.call.name == "svd" and rows * _long_vectors(task) > _MOST_ENTRIES:
-        return f"needs max(m, n) <= {int(_MOST_ENTRIES**0.5):,}, or full_matrices=False"
-    return None
+def _refuses_jacobi(device: Gpu, task: Task) -> str | None:
+    return jacobi.refusal(task.m, task.n, _long_vectors(task))
 
 
-def _method(planner: Planner[Task]) -> Method:
-    summary = f"min(m, n) <= {_LARGEST_ORDER}: pivoted QR and one-sided Jacobi in one launch"
-    return kernel_method("one_sided_jacobi", "small_svd", summary, planner, _refusal)
+def _prefers_jacobi(device: Gpu, task: Task) -> bool:
+    return min(task.m, task.n) <= 4
 
 
-METHOD, WITH_PRODUCTS = _method(_plan), _method(_plan_products)
+def _refuses_bidiagonal(device: Gpu, task: Task) -> str | None:
+    return "needs min(m, n) >= 2" if min(task.m, task.n) < 2 else None
+
+
+def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple[Method, ...]:
+    return (
+        kernel_method(
+            "one_sided_jacobi",
+            "small_svd",
+            f"min(m, n) <= {jacobi.LARGEST_ORDER}: pivoted QR and one-sided Jacobi in one launch",
+            functools.partial(plan, jacobi.decompose),
+            _refuses_jacobi,
+            _prefers_jacobi,
+        ),
+        kernel_method(
+            "bidiagonal",
+            "large_svd",
+            "bidiagonal reduction, then divide and conquer",
+            functools.partial(plan, bidiagonal.decompose),
+            _refuses_bidiagonal,
+        ),
+    )
+
+
+METHODS, WITH_PRODUCTS = _methods(_plan), _methods(_plan_products)

@@ -14,7 +14,7 @@ SVD = Decomposition(
     options=options.Options,
     functions={api.svd: options.parse, api.svdvals: options.parse},
     outputs=options.outputs,
-    methods=(kernels.METHOD, *_ON_HOST),
+    methods=(*kernels.METHODS, *_ON_HOST),
     derivatives=Rules(),
     check_shapes=options.require_matrices,
     label=lambda call: "svd" if call.options.vectors else "svdvals",
@@ -24,7 +24,7 @@ POLAR = Decomposition(
     options=polar.Options,
     functions={polar.polar: polar.parse},
     outputs=polar.outputs,
-    methods=(kernels.WITH_PRODUCTS, *products.host_methods(_ON_HOST)),
+    methods=(*kernels.WITH_PRODUCTS, *products.host_methods(_ON_HOST)),
     derivatives=PolarRules(),
     check_shapes=options.require_matrices,
 )

@@ -1,0 +1,131 @@
+"""Launches the reduction to bidiagonal form."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xlinalg._backends.gpu.device import blocks_for, round_up
+from xlinalg._backends.gpu.product import PACK_BYTES
+from xlinalg._backends.gpu.schedule import Module, Schedule
+from xlinalg._decompositions.svd.job import Bidiagonal, Reflectors, Singular
+
+_LEAST_THREADS = 64
+_SPREAD_THREADS = 512
+# The packs of the matrix for each thread of a team that holds it in shared memory.
+_PACKS_PER_THREAD = 16
+# A crew gets a block for so many bytes, and for no fewer columns than this.
+_CREW_BYTES = 64 * 1024
+_FEWEST_COLUMNS = 4
+# Columns in global memory are read twice, in runs of this size.
+_RUN_BYTES = 128 * 1024
+_SPREAD_SHARED_BYTES = 195 * 1024
+
+
+class _Shape(NamedTuple):
+    """Of a launch, as bidiagonalize.cuh describes it. Sizes count packs."""
+
+    team: int
+    crew: int
+    dot_lanes: int
+    column_packs: int
+    header_packs: int
+    array_packs: int
+    columns: int
+
+    @property
+    def threads(self) -> int:
+        return max(self.team, _LEAST_THREADS)
+
+
+def _shape(job: Singular, team: int, crew: int) -> _Shape:
+    itemsize, columns = job.dtype.itemsize, blocks_for(job.k, crew)
+    packs = blocks_for(job.rows * itemsize, PACK_BYTES)
+    dot_lanes = 32 if packs >= 128 and team >= 32 else 8 if packs >= 48 and team >= 8 else 1
+    # Lanes that take a column each find those in different banks, if the stride is odd.
+    packs = packs | 1 if dot_lanes == 1 else round_up(packs, 8) if dot_lanes == 32 else packs
+    header = blocks_for((3 + 3 * blocks_for(team, 32)) * itemsize, PACK_BYTES)
+    arrays = 2 * packs + max(packs, team) + columns * blocks_for(3 * itemsize, PACK_BYTES)
+    arrays += blocks_for(max(columns, team // dot_lanes) * itemsize, PACK_BYTES)
+    return _Shape(team, crew, dot_lanes, packs, header, arrays, columns)
+
+
+def _resident_packs(shape: _Shape) -> int:
+    return (shape.header_packs + shape.array_packs + shape.columns * shape.column_packs) | 1
+
+
+def _resident_shape(schedule: Schedule[Singular]) -> _Shape | None:
+    """That of a team which holds the whole matrix in shared memory, if one can."""
+    job, facts = schedule.job, schedule.facts
+    packs = job.k * blocks_for(job.rows * job.dtype.itemsize, PACK_BYTES)
+    # A short stack leaves threads to spare.
+    wanted = max(packs // _PACKS_PER_THREAD, min(packs // 2, 256 * facts.processors // job.batch))
+    team = min(_SPREAD_THREADS, 1 << max(2, wanted.bit_length() - 1))
+    shape = _shape(job, team, 1)
+    fits = _resident_packs(shape) * PACK_BYTES * (shape.threads // team) <= facts.shared_bytes
+    return shape if fits else None
+
+
+def _spread_shape(schedule: Schedule[Singular]) -> _Shape:
+    job = schedule.job
+    useful = blocks_for(job.m * job.n * job.dtype.itemsize, _CREW_BYTES)
+    crew = min(schedule.largest_crew(job.batch), useful, max(1, job.k // _FEWEST_COLUMNS))
+    return _shape(job, _SPREAD_THREADS, crew)
+
+
+def bidiagonalize(schedule: Schedule[Singular]) -> Bidiagonal:
+    job, resident = schedule.job, _resident_shape(schedule)
+    shape = resident or _spread_shape(schedule)
+    itemsize, real, indices = job.dtype.itemsize, job.real_dtype.itemsize, job.batch * job.k
+    pack = PACK_BYTES // itemsize
+    taus = schedule.reserve(2 * indices * itemsize)
+    sides = (
+        Reflectors(schedule.reserve(indices * ld * itemsize), own_taus, ld, rows)
+        for own_taus, ld, rows in (
+            (taus, shape.column_packs * pack, job.rows),
+            (taus.plus(indices * itemsize), round_up(job.k, pack), job.k),
+        )
+    )
+    sizes = (indices * real, indices * real, 8 * job.batch, job.batch * shape.crew * real)
+    d, e, exponents, squares = map(schedule.reserve, sizes)
+    form = Bidiagonal(d, e, exponents, squares, shape.crew, *sides)
+    with schedule.stage():
+        _launch(schedule, form, shape, is_spread=resident is None)
+    return form
+
+
+def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape, is_spread: bool) -> None:
+    job, crew, threads = schedule.job, shape.crew, shape.threads
+    near_packs, cached, far_arrays = _resident_packs(shape), shape.columns, False
+    if is_spread:
+        room = min(schedule.facts.shared_bytes, _SPREAD_SHARED_BYTES) // PACK_BYTES
+        far_arrays = shape.header_packs + shape.array_packs > room
+        fixed = shape.header_packs + (0 if far_arrays else shape.array_packs)
+        cached = min(cached, (room - fixed) // shape.column_packs)
+        near_packs = fixed + cached * shape.column_packs
+    defines = {
+        "THREADS": threads,
+        "BLOCKS": 1 if is_spread else 512 // threads,
+        "TEAM": shape.team,
+        "DOT_LANES": shape.dot_lanes,
+        "DOT_PACKS": 8 if is_spread else 4,
+        "SPREAD": is_spread,
+        "FAR_ARRAYS": far_arrays,
+    }
+    module = Module("bidiagonalize", job.dtype, defines)
+    barriers = schedule.reserve_barriers(job.batch, crew)
+    if crew > 1:
+        words = schedule.words_since(barriers)
+        schedule.launch(module, 1, threads, barriers, words, entry="clear_barriers")
+    lines = job.batch * 2 * (crew + 2) * (crew > 1)
+    schedule.launch(
+        module,
+        blocks_for(job.batch, threads // shape.team) * crew,
+        threads,
+        *(job.matrices, job.batch, job.m, job.n, form.left.ld, form.d, form.e),
+        *(form.left.entries, form.right.entries, form.left.taus, form.exponents, form.squares),
+        *(job.status, near_packs, shape.array_packs, cached, _RUN_BYTES // PACK_BYTES),
+        schedule.reserve(far_arrays * job.batch * crew * shape.array_packs * PACK_BYTES),
+        *(crew, barriers, schedule.reserve(lines * (shape.column_packs + 1) * PACK_BYTES)),
+        shared_bytes=threads // shape.team * near_packs * PACK_BYTES,
+        cooperative=crew > 1,
+    )

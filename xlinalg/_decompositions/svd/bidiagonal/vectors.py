@@ -1,0 +1,93 @@
+"""Launches the product of one side's reflectors with the bidiagonal matrices' vectors."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xlinalg._backends.gpu.device import blocks_for, round_up
+from xlinalg._backends.gpu.product import PACK_BYTES, ProductShape
+from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
+from xlinalg._decompositions.svd.job import Reflectors, Singular
+
+_SHORT_THREADS = 128
+_LANE_PACKS = 8
+_HELD_PACKS = 16
+# Vectors up to these lengths stay in registers.
+_SHORT_ROWS = {"f": 512, "d": 256, "F": 256, "D": 128}
+# By the size of a scalar. These leave room in the registers for compensated sums.
+_TILES = {
+    4: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=4),
+    8: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=3),
+    16: ProductShape(warps_down=4, warps_across=2, lane_rows=2, depth=8, resident_blocks=2),
+}
+
+
+class Side(NamedTuple):
+    reflectors: Reflectors
+    vectors: Address
+    """Real, and k x k."""
+    count: int  # type: ignore[assignment]
+    """The columns of the result. Those beyond k start as the identity's."""
+    is_transposed: bool
+    result: Address
+
+
+def transform(schedule: Schedule[Singular], side: Side) -> None:
+    with schedule.stage():
+        is_short = side.reflectors.rows <= _SHORT_ROWS[schedule.job.dtype.char]
+        (_in_registers if is_short else _by_products)(schedule, side)
+
+
+def _in_registers(schedule: Schedule[Singular], side: Side) -> None:
+    job, (entries, taus, ld, rows) = schedule.job, side.reflectors
+    column_packs = blocks_for(rows * job.dtype.itemsize, PACK_BYTES)
+    team = 1 << (blocks_for(column_packs, _LANE_PACKS) - 1).bit_length()
+    packs = round_up(blocks_for(column_packs, team), 2)
+    columns = 2 if 4 * packs > _HELD_PACKS or side.count < 16 else 4
+    defines = {
+        "THREADS": _SHORT_THREADS,
+        "BLOCKS": 3,
+        "TEAM": team,
+        "PACKS": packs,
+        "COLUMNS": columns,
+    }
+    schedule.launch(
+        Module("short_vectors", job.dtype, defines),
+        blocks_for(job.batch * blocks_for(side.count, columns) * team, _SHORT_THREADS),
+        _SHORT_THREADS,
+        *(entries, taus, ld, side.vectors, job.batch, job.k, rows),
+        *(side.count, int(side.is_transposed), side.result),
+    )
+
+
+def _by_products(schedule: Schedule[Singular], side: Side) -> None:
+    job, (entries, taus, ld, rows), count = schedule.job, side.reflectors, side.count
+    batch, k, itemsize, tile = job.batch, job.k, job.dtype.itemsize, _TILES[job.dtype.itemsize]
+    module = Module("long_vectors", job.dtype, tile.defines())
+    width = min(k, 64 if k <= 512 else 128)
+    blocks, sizes = blocks_for(k, width), (ld, k, rows, width)
+    layout = (count, int(side.is_transposed))
+
+    def multiply(entry: str, products: int, size: tuple[int, int], *arguments: Argument) -> None:
+        shape = (products * tile.tiles(*size), tile.threads)
+        shared_bytes = tile.shared_bytes(job.dtype)
+        schedule.launch(module, *shape, *arguments, entry=entry, shared_bytes=shared_bytes)
+
+    start = (side.vectors, batch, k, rows, *layout, side.result)
+    schedule.launch(
+        module, blocks_for(batch * rows * count, 256), 256, *start, entry="start_vectors"
+    )
+    projectors = schedule.reserve(batch * k * ld * itemsize)
+    with schedule.stage():
+        squares, triangles = (schedule.reserve(batch * blocks * width**2 * itemsize) for _ in "st")
+        multiply("block_overlaps", batch * blocks, (width, width), entries, *sizes, squares)
+        shape = (batch * blocks, round_up(width, schedule.facts.lanes))
+        schedule.launch(module, *shape, squares, taus, k, width, triangles, entry="block_triangles")
+        arguments = (entries, *sizes, triangles, projectors)
+        multiply("block_projectors", batch * blocks, (width, rows), *arguments)
+    shadows = schedule.reserve(batch * width * count * itemsize)
+    for block in reversed(range(blocks)):
+        rest, length = (*sizes, block, side.result, *layout, shadows), rows - block * width
+        multiply("project_vectors", batch, (width, count), projectors, *rest)
+        size = (count, length) if side.is_transposed else (length, count)
+        multiply("subtract_shadows", batch, size, entries, *rest)
