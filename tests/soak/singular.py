@@ -3,12 +3,9 @@
 import xlinalg
 from tests.support import singular
 
-# The shorter side that our kernels take.
-_LARGEST_ORDER = 256
-
 
 def _cut(run, a):
-    short = min(_LARGEST_ORDER, int(run.rng.choice([run.n, run.rng.integers(run.n) + 1])))
+    short = int(run.rng.choice([run.n, run.rng.integers(run.n) + 1]))
     return a[:, :short] if run.rng.integers(2) else a[:, :, -short:]
 
 

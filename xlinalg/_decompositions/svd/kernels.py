@@ -10,6 +10,7 @@ import numpy as np
 
 from xlinalg._backends.gpu.device import Gpu, blocks_for
 from xlinalg._backends.gpu.method import kernel_method, places_of
+from xlinalg._backends.gpu.product import product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Planner, Schedule
 from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import Method
@@ -17,6 +18,7 @@ from xlinalg._decompositions.svd import bidiagonal, jacobi, products
 from xlinalg._decompositions.svd.job import Singular
 
 _PRODUCT_THREADS = 256
+_LEAST_TILED_ORDER = 16
 
 
 def _long_vectors(task: Task) -> int:
@@ -30,7 +32,7 @@ def _job(task: Task, places: Stack) -> Singular:
 
 
 class Product(enum.IntEnum):
-    """As in svd_product.cuh."""
+    """As in factor_product.cuh."""
 
     UNITARY = 0
     RIGHT_POSITIVE = 1
@@ -47,11 +49,19 @@ def _plan_products(decompose: Planner[Singular], schedule: Schedule[Task]) -> No
         decompose(schedule.about(_job(task, places._replace(outputs=tuple(factors)))))
 
     def multiply(product: Product, rows: int, columns: int, *rest: Address | int) -> None:
+        arguments = (*factors, task.batch, m, n, rows, columns, *rest, places.status)
+        if min(m, n) < _LEAST_TILED_ORDER:
+            module = Module("svd_product", task.dtype, {"THREADS": _PRODUCT_THREADS})
+            blocks = blocks_for(task.batch * rows * columns, _PRODUCT_THREADS)
+            schedule.launch(module, blocks, _PRODUCT_THREADS, *arguments, int(product))
+            return
+        shape = product_shape(schedule.facts, task.dtype, task.batch, rows, columns)
         schedule.launch(
-            Module("svd_product", task.dtype, {"THREADS": _PRODUCT_THREADS}),
-            blocks_for(task.batch * rows * columns, _PRODUCT_THREADS),
-            _PRODUCT_THREADS,
-            *(*factors, task.batch, m, n, int(product), rows, columns, *rest, places.status),
+            Module("svd_tiled_product", task.dtype, {"PRODUCT": product, **shape.defines()}),
+            task.batch * shape.tiles(rows, columns),
+            shape.threads,
+            *arguments,
+            shared_bytes=shape.shared_bytes(task.dtype),
         )
 
     if task.call.name == "pinv":
@@ -74,11 +84,7 @@ def _refuses_jacobi(device: Gpu, task: Task) -> str | None:
 
 
 def _prefers_jacobi(device: Gpu, task: Task) -> bool:
-    return min(task.m, task.n) <= 4
-
-
-def _refuses_bidiagonal(device: Gpu, task: Task) -> str | None:
-    return "needs min(m, n) >= 2" if min(task.m, task.n) < 2 else None
+    return min(task.m, task.n) <= 4 and max(task.m, task.n) <= 16
 
 
 def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple[Method, ...]:
@@ -96,7 +102,7 @@ def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple
             "large_svd",
             "bidiagonal reduction, then divide and conquer",
             functools.partial(plan, bidiagonal.decompose),
-            _refuses_bidiagonal,
+            lambda device, task: None,
         ),
     )
 

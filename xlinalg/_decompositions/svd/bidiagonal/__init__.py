@@ -2,23 +2,75 @@
 
 from __future__ import annotations
 
-from xlinalg._backends.gpu.schedule import NULL, Schedule
+from xlinalg._backends.gpu.device import blocks_for
+from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
+from xlinalg._decompositions.svd.bidiagonal import vectors
 from xlinalg._decompositions.svd.bidiagonal.conquer import divide_and_conquer
-from xlinalg._decompositions.svd.job import Singular
-from xlinalg._decompositions.svd.bidiagonal.reduction import bidiagonalize
+from xlinalg._decompositions.svd.bidiagonal.reduction import bidiagonalize, triangularize
 from xlinalg._decompositions.svd.bidiagonal.vectors import Side, transform
+from xlinalg._decompositions.svd.job import Singular
+
+_SLAB_THREADS = 256
+# Slabs are up to so many times as high as wide, or higher while their vectors fit the registers.
+_SLAB_ASPECT = 8
+_FEWEST_SLABS = 3
 
 
 def decompose(schedule: Schedule[Singular]) -> None:
-    job, form = schedule.job, bidiagonalize(schedule)
+    job = schedule.job
+    if job.m < job.n:
+        _decompose(schedule, job.vh, job.u, is_wide=True)
+    else:
+        _decompose(schedule, job.u, job.vh, is_wide=False)
+
+
+def _decompose(schedule: Schedule[Singular], long: Address, short: Address, is_wide: bool) -> None:
+    """`is_wide` says that `short` is the caller's U, even if the job is about a tall triangle."""
+    job = schedule.job
+    height = max(vectors.SHORT_ROWS[job.dtype.char], _SLAB_ASPECT * job.k)
+    if job.long_vectors <= job.k and (slabs := blocks_for(job.rows, height)) >= _FEWEST_SLABS:
+        _by_slabs(schedule, slabs, long, short, is_wide)
+        return
+    form = bidiagonalize(schedule)
     if not job.long_vectors:
         divide_and_conquer(schedule, form, NULL)
         return
     side_bytes = job.batch * job.k**2 * job.real_dtype.itemsize
-    vectors = schedule.reserve(2 * side_bytes)
+    left = schedule.reserve(2 * side_bytes)
     with schedule.stage():
-        divide_and_conquer(schedule, form, vectors)
-    is_wide = job.m < job.n
-    long, short = (job.vh, job.u) if is_wide else (job.u, job.vh)
-    transform(schedule, Side(form.left, vectors, job.long_vectors, is_wide, long))
-    transform(schedule, Side(form.right, vectors.plus(side_bytes), job.k, not is_wide, short))
+        divide_and_conquer(schedule, form, left)
+    transform(schedule, Side(form.left, left, True, job.long_vectors, job.m < job.n, long))
+    transform(schedule, Side(form.right, left.plus(side_bytes), True, job.k, not is_wide, short))
+
+
+def _by_slabs(
+    schedule: Schedule[Singular], count: int, long: Address, short: Address, is_wide: bool
+) -> None:
+    """Factorize slabs of rows by QR, and decompose the matrix of their triangles (TSQR)."""
+    job = schedule.job
+    height, k, blocks = blocks_for(job.rows, count), job.k, job.batch * count
+    peaks = schedule.reserve(blocks * job.real_dtype.itemsize)
+    slabs = schedule.reserve(blocks * height * k * job.dtype.itemsize)
+
+    def launch(entry: str, *arguments: Argument) -> None:
+        schedule.launch(
+            Module("slabs", job.dtype, {"THREADS": _SLAB_THREADS}),
+            blocks,
+            _SLAB_THREADS,
+            *(job.m, job.n, count, height, peaks, *arguments),
+            entry=entry,
+            shared_bytes=_SLAB_THREADS // 2,
+        )
+
+    launch("survey_slabs", job.matrices)
+    launch("cut_slabs", job.matrices, slabs)
+    of_slabs = schedule.about(job._replace(batch=blocks, m=height, n=k, matrices=slabs))
+    # The triangles' vectors take their place, which the reduction has left by then.
+    triangles = schedule.reserve(blocks * k**2 * job.dtype.itemsize)
+    reflectors = triangularize(of_slabs, triangles)
+    with schedule.stage():
+        of_triangles = schedule.about(job._replace(m=count * k, n=k, matrices=triangles))
+        _decompose(of_triangles, triangles, short, is_wide)
+    if job.long_vectors:
+        transform(of_slabs, Side(reflectors, triangles, False, k, False, slabs))
+    launch("join_slabs", slabs, long, job.values, job.status)

@@ -4,7 +4,9 @@
 // Out: real d and e with Q^H (2^exponents.input B) P bidiagonal; the sum of the squares that each
 //      block loaded; and the status. A matrix that is not finite is replaced by zeros. `left` holds
 //      the k reflectors of Q and `right` those of conj(P): number j is zero above row j, and one
-//      there. The taus of `right` follow those of `left`.
+//      there.
+//      Without TWO_SIDED it is a QR factorization (xGEQR2) of finite matrices with entries near one
+//      at most: `right` gets the row-major R, and of the rest only Q is written.
 // Who: a team of TEAM lanes or a block for each matrix; with SPREAD, a crew of blocks, to which the
 //      columns are dealt in turn.
 // Memory: a team has `near_packs` of shared memory, for a `Header`, its SweepArrays and its last
@@ -137,13 +139,14 @@ struct Bidiagonalizer {
     const bool has_pivot = j % size() == rank();
     Scalar *const posted = line(j, rank()), *const pivot = line(j, size());
     XL_SHARE_OUT(row, team, j, rows) {
-      posted[row] = mine.at(row);
+      if (TWO_SIDED) posted[row] = mine.at(row);
       if (has_pivot) pivot[row] = mine.pivot_column[row];
     }
     if (team.rank == 0) posted[rows] = mine.squares;
     if (team.rank == 0 && has_pivot) pivot[rows] = mine.head;
     crew.sync();
     RowProduct all{Real(0), 0, pivot, line(j, 0), size(), ld + kPack};
+    if (!TWO_SIDED) return all;
     if (size() > kSmallCrew) {
       const Lanes<8> lanes;
       Scalar* const sums = line(j, size() + 1);
@@ -165,14 +168,15 @@ struct Bidiagonalizer {
 
   // Leaves the right reflector j pending, but for its effect on column j, which becomes x.
   XL_INLINE Reflector<Scalar> reflect_right(int j, const RowProduct& product) const {
-    const Reflector<Scalar> reflector = make_reflector(product.head, product.squares);
+    const Reflector<Scalar> reflector =
+        TWO_SIDED ? make_reflector(product.head, product.squares) : Reflector<Scalar>{};
     Real squares = 0;
     Scalar overlap = Real(0);
     XL_SHARE_OUT(row, team, top_row(j), ld) {
       Scalar x = Real(0), w = Real(0);
       if (row >= j && row < rows) {
         x = product.pivot_column[row];
-        w = reflector.tau * multiply_add(reflector.tail_scale, product.at(row), x);
+        if (TWO_SIDED) w = reflector.tau * multiply_add(reflector.tail_scale, product.at(row), x);
         x -= w;
       }
       if (row == j) header.x_head = x, header.w_head = w, x = w = Real(0);
@@ -193,6 +197,13 @@ struct Bidiagonalizer {
         entry = mine.of_w = conj(tail_scale * mine.row);
       }
       reflector[index] = entry;
+    }
+  }
+
+  XL_INLINE void record_triangle(int j, Real diagonal, Scalar* row) const {
+    XL_SHARE_OUT(column, team, 0, own) {
+      const int index = index_of(column);
+      row[index] = index > j ? conj(arrays.coefficients[column].row) : index == j ? diagonal : 0;
     }
   }
 
@@ -238,20 +249,22 @@ struct Bidiagonalizer {
                             ld - top};
       const Reflector<Scalar> of_row =
           size() == 1 ? reflect_right(j, mine) : reflect_right(j, gathered(j, mine));
-      record_right(j, of_row.tail_scale, right + 1LL * j * round_up(k, kPack));
+      if (TWO_SIDED) record_right(j, of_row.tail_scale, right + 1LL * j * round_up(k, kPack));
       team.sync();
       const Reflector<Scalar> of_column =
           make_reflector(header.x_head, header.column_squares.total());
       if (j % size() == rank()) {
         record_left(j, of_column.tail_scale, left + 1LL * j * ld);
-        if (team.rank == 0) {
-          d[j] = of_column.beta, left_taus[j] = of_column.tau, right_taus[j] = conj(of_row.tau);
+        if (team.rank == 0) left_taus[j] = of_column.tau;
+        if (TWO_SIDED && team.rank == 0) {
+          d[j] = of_column.beta, right_taus[j] = conj(of_row.tau);
           e[j > 0 ? j - 1 : k - 1] = of_row.beta;
         }
       }
       peak = larger(peak, larger(abs1(of_row.beta), abs1(of_column.beta)));
       if (j + 1 < k) parts = sweep(j, of_column);
       team.sync();
+      if (!TWO_SIDED) record_triangle(j, of_column.beta, right + 1LL * j * k);
     }
     return peak;
   }
@@ -259,7 +272,7 @@ struct Bidiagonalizer {
 
 XL_KERNEL(THREADS, BLOCKS)
 bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, Real* e,
-              Scalar* left, Scalar* right, Scalar* taus, Exponents* exponents, Real* squares,
+              Scalar* left, Scalar* left_taus, Scalar* right, Scalar* right_taus, Exponents* exponents, Real* squares,
               Status* status, int near_packs, int array_packs, int cached, int run_packs,
               Packed* far, int crew_size, unsigned* barriers, Scalar* exchange) {
   const Crew crew(SPREAD ? crew_size : 1, barriers);
@@ -294,6 +307,11 @@ bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, R
       run_packs,
       exchange + matrix * 2 * (crew.size + 2) * (ld + kPack)};
 
+  if (!TWO_SIDED) {
+    reducer.load(a, false, 1);
+    reducer.reduce(d, e, left, right + matrix * k * k, left_taus + matrix * k, right_taus);
+    return;
+  }
   const Real input_peak = reducer.find_peak(a, m < n);
   const int exponent = scaling_exponent(input_peak);
   const Real loaded =
@@ -305,7 +323,7 @@ bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, R
   }
   const Real peak =
       reducer.reduce(d + matrix * k, e + matrix * k, left, right + matrix * k * round_up(k, kPack),
-                     taus + matrix * k, taus + (batch + matrix) * k);
+                     left_taus + matrix * k, right_taus + matrix * k);
   if (team.rank == 0 && crew.rank == 0)
     exponents[matrix].bidiagonal = peak > 0 ? scaling_exponent(peak, kPeakExponent) : 0;
 }

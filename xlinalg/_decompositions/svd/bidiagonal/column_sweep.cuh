@@ -6,7 +6,7 @@
 // In:  x, the tail of the left reflector before its scaling, and w, the pending right update's
 //      column. Both are zero down to the pivot row.
 // Out: the updated columns, the pivot row as their `row` coefficients, and the product of the two
-//      in `groups` parts of z.
+//      in `groups` parts of z. Without TWO_SIDED there is no w and no z.
 // Who: a team. It takes columns in runs so short that their second reading finds them in a cache.
 #pragma once
 #include "_backends/gpu/core/householder.cuh"
@@ -121,9 +121,10 @@ struct ColumnSweep : SweepArrays {
       const Reflector<Scalar>& reflector = step.reflector;
       const Scalar lost = conj(reflector.tau) * multiply_add(conj(reflector.tail_scale), dot, head);
       const Scalar row = conj(head - lost);
-      if (column == step.next_pivot) *step.next_head = row;
+      const bool is_head = TWO_SIDED && column == step.next_pivot;
+      if (is_head) *step.next_head = row;
       mine.of_x = lost * reflector.tail_scale;
-      mine.row = column == step.next_pivot ? Scalar(0) : row;
+      mine.row = is_head ? Scalar(0) : row;
       row_squares += abs2(mine.row);
     }
   }
@@ -147,14 +148,14 @@ struct ColumnSweep : SweepArrays {
 #pragma unroll
           for (int e = 0; e < kPack; ++e) {
             Scalar& entry = a[c].at[e];
-            entry = multiply_add(-from_w.at[e], by.of_w, entry);
+            if (TWO_SIDED) entry = multiply_add(-from_w.at[e], by.of_w, entry);
             entry = multiply_add(-from_x.at[e], by.of_x, entry);
             product.at[e] = multiply_add(entry, by.row, product.at[e]);
           }
           columns[column + c * groups][top + p] = a[c];
         }
       }
-      z[group * packs + p] = product;
+      if (TWO_SIDED) z[group * packs + p] = product;
     }
   }
 };

@@ -30,7 +30,7 @@ def divide_and_conquer(schedule: Schedule[Singular], form: Bidiagonal, vectors: 
 
     width = max(8, 1 << (blocks_for(k, 1 << depth) - 1).bit_length())
     lane_bytes = _MERGE_REALS * real + has_vectors * (width * real + 2 * PACK_BYTES)
-    defines = {"THREADS": _PIECE_THREADS, "BLOCKS": 8, "WIDTH": width}
+    defines = {"THREADS": _PIECE_THREADS, "BLOCKS": 8 if real == 4 else 6, "WIDTH": width}
     schedule.launch(
         Module("singular_pieces", job.real_dtype, defines),
         blocks_for((job.batch << depth) * width, _PIECE_THREADS),

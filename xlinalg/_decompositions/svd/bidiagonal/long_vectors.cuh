@@ -8,6 +8,7 @@
 // Scratch: `squares` and `triangles` of width x width for each block, `projectors` of the
 //      reflectors' size, and `shadows` of width x count.
 #include "_backends/gpu/core/product.cuh"
+#include "_decompositions/svd/bidiagonal/starting_vectors.cuh"
 
 #define SIDE_PARAMETERS const Scalar *reflectors, int ld, int k, int rows, int width
 
@@ -31,7 +32,7 @@ struct ReflectorBlock {
 };
 
 XL_KERNEL(256)
-start_vectors(const Real* vectors, long long batch, int k, int rows, int count, int is_transposed,
+start_vectors(const Real* vectors, int are_real, long long batch, int k, int rows, int count, int is_transposed,
               Scalar* result) {
   const int inner = is_transposed ? rows : count, outer = is_transposed ? count : rows;
   const long long place = blockIdx.x * 256LL + threadIdx.x, line = place / inner;
@@ -40,7 +41,7 @@ start_vectors(const Real* vectors, long long batch, int k, int rows, int count, 
   const int i = line - matrix * outer, j = place - line * inner;
   const int row = is_transposed ? j : i, column = is_transposed ? i : j;
   result[place] =
-      row < k && column < k ? vectors[(matrix * k + row) * k + column] : Real(row == column);
+      starting_entry(vectors, are_real, matrix, k, row, column);
 }
 
 // The upper triangle of V^H V. Nearly parallel reflectors would let plain sums' errors add up.

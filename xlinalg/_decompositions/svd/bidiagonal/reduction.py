@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
-from xlinalg._backends.gpu.schedule import Module, Schedule
+from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
 from xlinalg._decompositions.svd.job import Bidiagonal, Reflectors, Singular
 
 _LEAST_THREADS = 64
@@ -31,6 +31,7 @@ class _Shape(NamedTuple):
     header_packs: int
     array_packs: int
     columns: int
+    is_spread: bool = False
 
     @property
     def threads(self) -> int:
@@ -69,32 +70,42 @@ def _spread_shape(schedule: Schedule[Singular]) -> _Shape:
     job = schedule.job
     useful = blocks_for(job.m * job.n * job.dtype.itemsize, _CREW_BYTES)
     crew = min(schedule.largest_crew(job.batch), useful, max(1, job.k // _FEWEST_COLUMNS))
-    return _shape(job, _SPREAD_THREADS, crew)
+    return _shape(job, _SPREAD_THREADS, crew)._replace(is_spread=True)
+
+
+def _reserve_reflectors(schedule: Schedule[Singular], rows: int, packs: int) -> Reflectors:
+    job = schedule.job
+    entries = schedule.reserve(job.batch * job.k * packs * PACK_BYTES)
+    taus = schedule.reserve(job.batch * job.k * job.dtype.itemsize)
+    return Reflectors(entries, taus, packs * PACK_BYTES // job.dtype.itemsize, rows)
 
 
 def bidiagonalize(schedule: Schedule[Singular]) -> Bidiagonal:
-    job, resident = schedule.job, _resident_shape(schedule)
-    shape = resident or _spread_shape(schedule)
-    itemsize, real, indices = job.dtype.itemsize, job.real_dtype.itemsize, job.batch * job.k
-    pack = PACK_BYTES // itemsize
-    taus = schedule.reserve(2 * indices * itemsize)
-    sides = (
-        Reflectors(schedule.reserve(indices * ld * itemsize), own_taus, ld, rows)
-        for own_taus, ld, rows in (
-            (taus, shape.column_packs * pack, job.rows),
-            (taus.plus(indices * itemsize), round_up(job.k, pack), job.k),
-        )
+    job, shape = schedule.job, _resident_shape(schedule) or _spread_shape(schedule)
+    counts = (job.k, job.k, 2, shape.crew)
+    d, e, exponents, squares = (
+        schedule.reserve(job.batch * count * job.real_dtype.itemsize) for count in counts
     )
-    sizes = (indices * real, indices * real, 8 * job.batch, job.batch * shape.crew * real)
-    d, e, exponents, squares = map(schedule.reserve, sizes)
-    form = Bidiagonal(d, e, exponents, squares, shape.crew, *sides)
+    left = _reserve_reflectors(schedule, job.rows, shape.column_packs)
+    right = _reserve_reflectors(schedule, job.k, blocks_for(job.k * job.dtype.itemsize, PACK_BYTES))
+    form = Bidiagonal(d, e, exponents, squares, shape.crew, left, right)
     with schedule.stage():
-        _launch(schedule, form, shape, is_spread=resident is None)
+        _launch(schedule, form, shape)
     return form
 
 
-def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape, is_spread: bool) -> None:
-    job, crew, threads = schedule.job, shape.crew, shape.threads
+def triangularize(schedule: Schedule[Singular], triangles: Address) -> Reflectors:
+    """The QR factorization of tall matrices that are finite and scaled."""
+    shape = _resident_shape(schedule) or _spread_shape(schedule)
+    left = _reserve_reflectors(schedule, schedule.job.rows, shape.column_packs)
+    form = Bidiagonal(NULL, NULL, NULL, NULL, 0, left, Reflectors(triangles, NULL, 0, 0))
+    with schedule.stage():
+        _launch(schedule, form, shape)
+    return left
+
+
+def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape) -> None:
+    job, crew, threads, is_spread = schedule.job, shape.crew, shape.threads, shape.is_spread
     near_packs, cached, far_arrays = _resident_packs(shape), shape.columns, False
     if is_spread:
         room = min(schedule.facts.shared_bytes, _SPREAD_SHARED_BYTES) // PACK_BYTES
@@ -108,6 +119,7 @@ def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape, is_sp
         "TEAM": shape.team,
         "DOT_LANES": shape.dot_lanes,
         "DOT_PACKS": 8 if is_spread else 4,
+        "TWO_SIDED": form.d != NULL,
         "SPREAD": is_spread,
         "FAR_ARRAYS": far_arrays,
     }
@@ -122,7 +134,7 @@ def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape, is_sp
         blocks_for(job.batch, threads // shape.team) * crew,
         threads,
         *(job.matrices, job.batch, job.m, job.n, form.left.ld, form.d, form.e),
-        *(form.left.entries, form.right.entries, form.left.taus, form.exponents, form.squares),
+        *(*form.left[:2], *form.right[:2], form.exponents, form.squares),
         *(job.status, near_packs, shape.array_packs, cached, _RUN_BYTES // PACK_BYTES),
         schedule.reserve(far_arrays * job.batch * crew * shape.array_packs * PACK_BYTES),
         *(crew, barriers, schedule.reserve(lines * (shape.column_packs + 1) * PACK_BYTES)),

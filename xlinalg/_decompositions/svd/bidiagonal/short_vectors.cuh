@@ -1,9 +1,10 @@
 // Turns a bidiagonal matrix's vectors on one side into the input's, a reflector at a time (xUNM2R).
 //
-// In:  k reflectors of `rows` entries, `ld` apart and padded with zeros, and real k x k `vectors`.
+// In:  k reflectors of `rows` entries, `ld` apart and padded with zeros, and k x k `vectors`.
 // Out: the first `count` columns of H_0 ... H_{k-1} diag(vectors, I), row-major or transposed.
 // Who: a team of TEAM lanes keeps COLUMNS columns in registers, each lane PACKS packs of each.
 #include "_backends/gpu/core/pack.cuh"
+#include "_decompositions/svd/bidiagonal/starting_vectors.cuh"
 
 constexpr int kPack = Pack<Scalar>::kSize, kBand = TEAM * kPack;
 
@@ -55,17 +56,17 @@ struct HeldColumns {
 };
 
 XL_KERNEL(THREADS, BLOCKS)
-short_vectors(const Scalar* reflectors, const Scalar* taus, int ld, const Real* vectors,
+short_vectors(const Scalar* reflectors, const Scalar* taus, int ld, const Real* vectors, int are_real,
               long long batch, int k, int rows, int count, int is_transposed, Scalar* result) {
   const int teams = ceil_div(count, COLUMNS);
   const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
   // Spare teams keep step with their warp.
   const long long matrix = smaller(number / teams, batch - 1);
   const int first_column = number / teams < batch ? number % teams : count;
-  vectors += matrix * k * k, result += matrix * rows * count;
+  result += matrix * rows * count;
   HeldColumns held{};
   held.for_each(first_column, teams, [&](Scalar& entry, int row, int column) {
-    entry = row < k && column < k ? vectors[row * k + column] : Real(row == column);
+    entry = starting_entry(vectors, are_real, matrix, k, row, column);
   });
   held.reflect<PACKS - 1>(reflectors + matrix * k * ld, taus + matrix * k, ld, k, rows);
   const int row_stride = is_transposed ? 1 : count, column_stride = is_transposed ? rows : 1;

@@ -115,6 +115,12 @@ singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long l
                     depth > 0 ? kStride : longest);
     }
   }
+  if (is_active && k == 1) {
+    const SingularMerge<Thread> lone(arrays, whole, true);
+    lone.publish(0, exponents[matrix], loaded + matrix * parts, parts, rows, sorted + first,
+                 status + matrix);
+    if (vectors) vectors[matrix] = corner < 0 ? -1 : 1, vectors[batch + matrix] = 1;
+  }
   if (!is_active || level == 0) return;
   const SingularMergeArrays above(merges, entries, first);
   above.values[i] = arrays.values[i], above.edges[i] = arrays.edges[i];

@@ -13,19 +13,20 @@ _SHORT_THREADS = 128
 _LANE_PACKS = 8
 _HELD_PACKS = 16
 # Vectors up to these lengths stay in registers.
-_SHORT_ROWS = {"f": 512, "d": 256, "F": 256, "D": 128}
+SHORT_ROWS = {"f": 512, "d": 256, "F": 256, "D": 128}
 # By the size of a scalar. These leave room in the registers for compensated sums.
 _TILES = {
     4: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=4),
     8: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=3),
-    16: ProductShape(warps_down=4, warps_across=2, lane_rows=2, depth=8, resident_blocks=2),
+    16: ProductShape(warps_down=2, warps_across=2, lane_rows=2, depth=8, resident_blocks=3),
 }
 
 
 class Side(NamedTuple):
     reflectors: Reflectors
     vectors: Address
-    """Real, and k x k."""
+    """Row-major, and k x k."""
+    are_real: bool
     count: int  # type: ignore[assignment]
     """The columns of the result. Those beyond k start as the identity's."""
     is_transposed: bool
@@ -34,7 +35,7 @@ class Side(NamedTuple):
 
 def transform(schedule: Schedule[Singular], side: Side) -> None:
     with schedule.stage():
-        is_short = side.reflectors.rows <= _SHORT_ROWS[schedule.job.dtype.char]
+        is_short = side.reflectors.rows <= SHORT_ROWS[schedule.job.dtype.char]
         (_in_registers if is_short else _by_products)(schedule, side)
 
 
@@ -55,7 +56,7 @@ def _in_registers(schedule: Schedule[Singular], side: Side) -> None:
         Module("short_vectors", job.dtype, defines),
         blocks_for(job.batch * blocks_for(side.count, columns) * team, _SHORT_THREADS),
         _SHORT_THREADS,
-        *(entries, taus, ld, side.vectors, job.batch, job.k, rows),
+        *(entries, taus, ld, side.vectors, int(side.are_real), job.batch, job.k, rows),
         *(side.count, int(side.is_transposed), side.result),
     )
 
@@ -73,7 +74,7 @@ def _by_products(schedule: Schedule[Singular], side: Side) -> None:
         shared_bytes = tile.shared_bytes(job.dtype)
         schedule.launch(module, *shape, *arguments, entry=entry, shared_bytes=shared_bytes)
 
-    start = (side.vectors, batch, k, rows, *layout, side.result)
+    start = (side.vectors, int(side.are_real), batch, k, rows, *layout, side.result)
     schedule.launch(
         module, blocks_for(batch * rows * count, 256), 256, *start, entry="start_vectors"
     )
