@@ -102,7 +102,9 @@ def test_each_kind_of_team_with_its_threads_in_reverse(rng, facts, shape, dtype)
     names, a = singular.families(rng, *shape, dtype)
     a = a[[names.index(name) for name in ("half_rank", "gaussian", "zero_rows")]]
     forward, backward = (
-        targets.Emulator(facts, reverse=reverse).call(xlinalg.svd, a, full_matrices=shape[0] < 99)
+        targets.Emulator(facts, reverse=reverse).call(
+            xlinalg.svd, a, full_matrices=shape[0] < 99, route="one_sided_jacobi"
+        )
         for reverse in (False, True)
     )
     singular.assert_svd(a, *backward)
@@ -120,9 +122,10 @@ def test_the_kernel_reports_what_bad_arithmetic_spoils(rng):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(1024, 64), (64, 64), (129, 128), (256, 256), (3, 100_000)])
-def test_the_largest_shapes_of_the_kernel(kernels, rng, dtype, shape):
+def test_the_largest_shapes_of_jacobis_method(kernels, rng, dtype, shape):
     names, a = singular.families(rng, *shape, dtype)
-    singular.assert_svd(a, *kernels.call(xlinalg.svd, a, full_matrices=False), names)
+    results = kernels.call(xlinalg.svd, a, full_matrices=False, route="one_sided_jacobi")
+    singular.assert_svd(a, *results, names)
 
 
 def test_the_checks_notice_wrong_answers(rng):

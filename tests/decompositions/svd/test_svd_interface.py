@@ -146,7 +146,7 @@ def test_a_vector_is_refused(function):
 @every_function
 def test_explain_names_the_method(target, function):
     report = xlinalg.explain(function, target.put(np.zeros((9, 256, 300))))
-    assert report.method == ("one_sided_jacobi" if target.device else "lapack_driver")
+    assert report.method == ("bidiagonal" if target.device else "lapack_driver")
     assert "256 x 300" in str(report)
 
 
@@ -156,11 +156,12 @@ def test_a_basis_too_large_for_32_bit_integers_goes_to_numpys_lapack():
     assert xlinalg.explain(xlinalg.svd, a, full_matrices=False).method == "lapack_driver"
 
 
-def test_shapes_without_a_kernel_go_to_the_host_with_a_warning(kernels, rng):
-    with pytest.warns(xlinalg.FallbackWarning, match=r"min\(m, n\) <= 256"):
-        assert (kernels.call(xlinalg.svdvals, np.eye(257)) == 1).all()
-    with pytest.warns(xlinalg.FallbackWarning, match="full_matrices=False"):
-        assert kernels.call(xlinalg.svd, np.ones((1025, 1)))[0].shape == (1025, 1025)
+@pytest.mark.parametrize(
+    ("shape", "words"), [((257, 257), r"min\(m, n\) <= 256"), ((1025, 1), "full_matrices=False")]
+)
+def test_jacobis_method_refuses_large_shapes(kernels, shape, words):
+    with pytest.raises(ValueError, match=words):
+        kernels.call(xlinalg.svd, np.ones(shape), route="one_sided_jacobi")
 
 
 def test_the_kernels_do_not_wait(rng):

@@ -8,8 +8,8 @@
 #include "_backends/gpu/core/scalar.cuh"
 #include "_backends/gpu/core/status.cuh"
 
-#define PRODUCT_PARAMETERS                                                                         \
-  const Scalar *u, const Real *values, const Scalar *vh, long long batch, int m, int n, int rows,  \
+#define PRODUCT_PARAMETERS                                                                        \
+  const Scalar *u, const Real *values, const Scalar *vh, long long batch, int m, int n, int rows, \
       int columns, long long atol, long long rtol, Scalar *result, Real *rank, Status *status
 
 // U V^H, V S V^H, U S U^H and V S^+ U^H, as `Product` in kernels.py.

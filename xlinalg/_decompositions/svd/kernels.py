@@ -14,7 +14,7 @@ from xlinalg._backends.gpu.product import product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Planner, Schedule
 from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import Method
-from xlinalg._decompositions.svd import bidiagonal, jacobi, products
+from xlinalg._decompositions.svd import bidiagonal, jacobi, products, tiny
 from xlinalg._decompositions.svd.job import Singular
 
 _PRODUCT_THREADS = 256
@@ -83,26 +83,32 @@ def _refuses_jacobi(device: Gpu, task: Task) -> str | None:
     return jacobi.refusal(task.m, task.n, _long_vectors(task))
 
 
-def _prefers_jacobi(device: Gpu, task: Task) -> bool:
-    return min(task.m, task.n) <= 4 and max(task.m, task.n) <= 16
+def _refuses_tiny(device: Gpu, task: Task) -> str | None:
+    return tiny.refusal(task.dtype, task.m, task.n, _long_vectors(task))
 
 
 def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple[Method, ...]:
     return (
+        kernel_method(
+            "thread_jacobi",
+            "small_svd",
+            "up to 8 x 8, or less in wider dtypes: one-sided Jacobi in one thread's registers",
+            functools.partial(plan, tiny.decompose),
+            _refuses_tiny,
+        ),
+        kernel_method(
+            "bidiagonal",
+            "large_svd",
+            "any shape: bidiagonal reduction, then divide and conquer",
+            functools.partial(plan, bidiagonal.decompose),
+            lambda device, task: None,
+        ),
         kernel_method(
             "one_sided_jacobi",
             "small_svd",
             f"min(m, n) <= {jacobi.LARGEST_ORDER}: pivoted QR and one-sided Jacobi in one launch",
             functools.partial(plan, jacobi.decompose),
             _refuses_jacobi,
-            _prefers_jacobi,
-        ),
-        kernel_method(
-            "bidiagonal",
-            "large_svd",
-            "bidiagonal reduction, then divide and conquer",
-            functools.partial(plan, bidiagonal.decompose),
-            lambda device, task: None,
         ),
     )
 

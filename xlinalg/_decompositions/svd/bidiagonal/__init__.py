@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from xlinalg._backends.gpu.device import blocks_for
-from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
+from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
 from xlinalg._decompositions.svd.bidiagonal import vectors
-from xlinalg._decompositions.svd.bidiagonal.conquer import divide_and_conquer
+from xlinalg._decompositions.svd.bidiagonal.conquer import Sides, divide_and_conquer
 from xlinalg._decompositions.svd.bidiagonal.reduction import bidiagonalize, triangularize
 from xlinalg._decompositions.svd.bidiagonal.vectors import Side, transform
 from xlinalg._decompositions.svd.job import Singular
@@ -33,14 +33,13 @@ def _decompose(schedule: Schedule[Singular], long: Address, short: Address, is_w
         return
     form = bidiagonalize(schedule)
     if not job.long_vectors:
-        divide_and_conquer(schedule, form, NULL)
+        divide_and_conquer(schedule, form, Sides(), Sides())
         return
-    side_bytes = job.batch * job.k**2 * job.real_dtype.itemsize
-    left = schedule.reserve(2 * side_bytes)
+    left, right = (schedule.reserve(job.batch * job.k**2 * job.real_dtype.itemsize) for _ in "lr")
     with schedule.stage():
-        divide_and_conquer(schedule, form, left)
+        divide_and_conquer(schedule, form, Sides(left, right), spare=Sides(long, short))
     transform(schedule, Side(form.left, left, True, job.long_vectors, job.m < job.n, long))
-    transform(schedule, Side(form.right, left.plus(side_bytes), True, job.k, not is_wide, short))
+    transform(schedule, Side(form.right, right, True, job.k, not is_wide, short))
 
 
 def _by_slabs(

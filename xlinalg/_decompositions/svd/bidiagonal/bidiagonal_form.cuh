@@ -3,7 +3,8 @@
 #include "_backends/gpu/core/scalar.cuh"
 
 // The bidiagonal matrix is that of 2^input A. Another 2^bidiagonal takes its largest entry to
-// [2^kPeakExponent, 2^(kPeakExponent + 1)), where the secular equation of the squares stays in range.
+// [2^kPeakExponent, 2^(kPeakExponent + 1)), where the secular equation of the squares stays in
+// range.
 constexpr int kPeakExponent = 18;
 struct Exponents {
   int input, bidiagonal;

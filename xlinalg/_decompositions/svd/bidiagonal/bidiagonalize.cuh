@@ -272,9 +272,10 @@ struct Bidiagonalizer {
 
 XL_KERNEL(THREADS, BLOCKS)
 bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, Real* e,
-              Scalar* left, Scalar* left_taus, Scalar* right, Scalar* right_taus, Exponents* exponents, Real* squares,
-              Status* status, int near_packs, int array_packs, int cached, int run_packs,
-              Packed* far, int crew_size, unsigned* barriers, Scalar* exchange) {
+              Scalar* left, Scalar* left_taus, Scalar* right, Scalar* right_taus,
+              Exponents* exponents, Real* squares, Status* status, int near_packs, int array_packs,
+              int cached, int run_packs, Packed* far, int crew_size, unsigned* barriers,
+              Scalar* exchange) {
   const Crew crew(SPREAD ? crew_size : 1, barriers);
   // Spare teams repeat the last matrix, to stay in step with their warp.
   const long long matrix =
@@ -296,7 +297,8 @@ bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, R
       team,
       crew,
       *reinterpret_cast<Header*>(shared),
-      {x, x + packs, x + 2 * packs, scalars_of(dots), reinterpret_cast<Coefficients*>(coefficients)},
+      {x, x + packs, x + 2 * packs, scalars_of(dots),
+       reinterpret_cast<Coefficients*>(coefficients)},
       {shared + kHeaderPacks + (FAR_ARRAYS ? 0 : array_packs), packs,
        SPREAD ? larger(0, own - cached) : 0},
       {reinterpret_cast<Packed*>(left) + 1LL * crew.rank * packs, 1LL * crew.size * packs, 0},

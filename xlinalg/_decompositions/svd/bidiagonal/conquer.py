@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES, product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
@@ -14,17 +16,24 @@ _LEVEL_THREADS = 128
 _MERGE_REALS, _COLUMN_REALS, _PHASES = 22, 8, 7
 
 
-def divide_and_conquer(schedule: Schedule[Singular], form: Bidiagonal, vectors: Address) -> None:
-    """Fill the job's values. `vectors` gets all the left ones and then the right, unless NULL."""
+class Sides(NamedTuple):
+    """Places for each matrix's real k x k vectors, or NULL."""
+
+    left: Address = NULL
+    right: Address = NULL
+
+
+def divide_and_conquer(
+    schedule: Schedule[Singular], form: Bidiagonal, vectors: Sides, spare: Sides
+) -> None:
+    """Fill the job's values and the `vectors`. The levels take turns between those and `spare`."""
     job = schedule.job
     k, real, indices = job.k, job.real_dtype.itemsize, job.batch * job.k
     depth, entries = (blocks_for(k, _PIECE_ORDER) - 1).bit_length(), round_up(indices, 4)
     merges = schedule.reserve(entries * _MERGE_REALS * real) if depth else NULL
     columns = schedule.reserve(entries * _COLUMN_REALS * real) if depth else NULL
-    # The levels take turns between the results' place and one of half its size.
-    has_vectors = vectors != NULL
-    spare = schedule.reserve(2 * indices * blocks_for(k, 2) * real * (has_vectors and depth > 0))
-    levels = [spare if level % 2 and has_vectors else vectors for level in range(depth + 1)]
+    has_vectors = vectors.left != NULL
+    levels = [spare if level % 2 else vectors for level in range(depth + 1)]
     problems = (form.d, form.e, form.exponents, job.batch, k)
     results = (form.squares, form.parts, job.rows, job.values, job.status)
 
@@ -35,7 +44,7 @@ def divide_and_conquer(schedule: Schedule[Singular], form: Bidiagonal, vectors: 
         Module("singular_pieces", job.real_dtype, defines),
         blocks_for((job.batch << depth) * width, _PIECE_THREADS),
         _PIECE_THREADS,
-        *(*problems, depth, merges, entries, levels[depth], *results),
+        *(*problems, depth, merges, entries, *levels[depth], *results),
         shared_bytes=_PIECE_THREADS * lane_bytes,
     )
 
@@ -52,12 +61,15 @@ def divide_and_conquer(schedule: Schedule[Singular], form: Bidiagonal, vectors: 
             )
         if not has_vectors:
             continue
-        products, size = 4 * job.batch << level, (blocks_for(k, 2 << level), blocks_for(k, 1 << level))
+        products, size = (
+            4 * job.batch << level,
+            (blocks_for(k, 2 << level), blocks_for(k, 1 << level)),
+        )
         shape = product_shape(schedule.facts, job.real_dtype, products, *size)
         schedule.launch(
             Module("singular_vectors", job.real_dtype, shape.defines()),
             products * shape.tiles(*size),
             shape.threads,
-            *(levels[level + 1], job.batch, k, level, merges, entries, columns, levels[level]),
+            *(*levels[level + 1], k, level, merges, entries, columns, *levels[level]),
             shared_bytes=shape.shared_bytes(job.real_dtype),
         )

@@ -32,16 +32,15 @@ struct ReflectorBlock {
 };
 
 XL_KERNEL(256)
-start_vectors(const Real* vectors, int are_real, long long batch, int k, int rows, int count, int is_transposed,
-              Scalar* result) {
+start_vectors(const Real* vectors, int are_real, long long batch, int k, int rows, int count,
+              int is_transposed, Scalar* result) {
   const int inner = is_transposed ? rows : count, outer = is_transposed ? count : rows;
   const long long place = blockIdx.x * 256LL + threadIdx.x, line = place / inner;
   const long long matrix = line / outer;
   if (matrix >= batch) return;
   const int i = line - matrix * outer, j = place - line * inner;
   const int row = is_transposed ? j : i, column = is_transposed ? i : j;
-  result[place] =
-      starting_entry(vectors, are_real, matrix, k, row, column);
+  result[place] = starting_entry(vectors, are_real, matrix, k, row, column);
 }
 
 // The upper triangle of V^H V. Nearly parallel reflectors would let plain sums' errors add up.
@@ -96,8 +95,8 @@ block_projectors(SIDE_PARAMETERS, const Scalar* triangles, Scalar* projectors) {
 }
 
 template <bool IsTransposed>
-XL_INLINE void cast_shadows(const Scalar* projectors, int ld, int k, int rows, int width, int number,
-                            const Scalar* result, int count, Scalar* shadows) {
+XL_INLINE void cast_shadows(const Scalar* projectors, int ld, int k, int rows, int width,
+                            int number, const Scalar* result, int count, Scalar* shadows) {
   const ProductTile tile(width, count);
   const ReflectorBlock block(tile.problem, number, ld, k, rows, width);
   const int size = block.size - tile.row, columns = count - tile.column;

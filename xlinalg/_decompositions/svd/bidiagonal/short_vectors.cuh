@@ -51,13 +51,15 @@ struct HeldColumns {
     for (int i = 0; i < PACKS * kPack; ++i)
 #pragma unroll
       for (int c = 0; c < COLUMNS; ++c)
-        visit(at(c, i), i / kPack * kBand + team.rank * kPack + i % kPack, first_column + c * apart);
+        visit(at(c, i), i / kPack * kBand + team.rank * kPack + i % kPack,
+              first_column + c * apart);
   }
 };
 
 XL_KERNEL(THREADS, BLOCKS)
-short_vectors(const Scalar* reflectors, const Scalar* taus, int ld, const Real* vectors, int are_real,
-              long long batch, int k, int rows, int count, int is_transposed, Scalar* result) {
+short_vectors(const Scalar* reflectors, const Scalar* taus, int ld, const Real* vectors,
+              int are_real, long long batch, int k, int rows, int count, int is_transposed,
+              Scalar* result) {
   const int teams = ceil_div(count, COLUMNS);
   const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / TEAM;
   // Spare teams keep step with their warp.

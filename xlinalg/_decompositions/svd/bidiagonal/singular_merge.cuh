@@ -78,8 +78,8 @@ struct SingularMergeArrays {
   Pole *poles, *refined;  // the latter with the z for which the computed roots are exact
   Root* roots;
   Real *values, *outer_entries;  // of the right vector, at the merged piece's first or last row
-  Real *leaders;                 // d for a group's first member, and otherwise infinity
-  Real *rhos;
+  Real* leaders;                 // d for a group's first member, and otherwise infinity
+  Real* rhos;
   int *pole_numbers, *pole_counts;
 
   // The arrays of `entries` indices, a multiple of four, as seen from number `first`.
@@ -199,8 +199,9 @@ struct SingularMerge : SingularMergeArrays {
     if (member.before == 0) return describe_root(i);
     const Real inverse = inverse_sqrt(member.before + abs2(arrow.z));
     const Real inverse_before = inverse_sqrt(member.before);
-    const SingularColumn deflated{
-        {pole.at, -member.before * inverse_before * inverse}, arrow.z * inverse * inverse_before, i};
+    const SingularColumn deflated{{pole.at, -member.before * inverse_before * inverse},
+                                  arrow.z * inverse * inverse_before,
+                                  i};
     return {i == null ? SingularColumn{{0, 1}, 0, i} : deflated, deflated};
   }
 
@@ -217,8 +218,8 @@ struct SingularMerge : SingularMergeArrays {
 
   // Instead of 7, for the whole matrix: writes value i to its place in descending order, and
   // returns that. `loaded` holds the input's squares in `parts` sums, which the values must match.
-  XL_INLINE int publish(int i, Exponents exponents, const Real* loaded, int parts, int rows_of_input,
-                        Real* sorted, Status* status) const {
+  XL_INLINE int publish(int i, Exponents exponents, const Real* loaded, int parts,
+                        int rows_of_input, Real* sorted, Status* status) const {
     const Real mine = values[i];
     int place = 0;
     Real squares = 0, expected = 0;
@@ -250,7 +251,7 @@ struct SingularMerge : SingularMergeArrays {
     if (team.rank == 0) {
       // Alone, the tear's z can do without its floor. That keeps a diagonal matrix exact.
       const Real of_null = null < 0 ? 0 : arrows[null].z;
-      const Real value = count > 1       ? square_root(root.origin + root.offset)
+      const Real value = count > 1      ? square_root(root.origin + root.offset)
                          : of_null == 0 ? values[i]
                                         : magnitude(Complex<Real>(values[i], of_null));
       values[i] = is_finite(value + right + left) ? value : infinity<Real>();

@@ -2,8 +2,8 @@
 //
 // In:  d and e of bidiagonal matrices of order k, to be cut into 2^level pieces of at most WIDTH.
 // Out: each piece's values and edges in the SingularMergeArrays of `merges`; at level 0 instead the
-//      `sorted` values. Unless `vectors` is null, the left vectors of all matrices and then the
-//      right ones, each as k rows that are as long as the longest piece.
+//      `sorted` values. Unless they are null, the `left` and `right` vectors, as k rows for each
+//      matrix that are as long as the longest piece.
 // Who: WIDTH lanes for each piece.
 // Scratch: for each piece, SingularMergeArrays and both sides' rows of kStride.
 #include "_backends/gpu/core/pack.cuh"
@@ -23,7 +23,8 @@ XL_INLINE void multiply_half(const Real* half, int first, int size, int most, bo
     if (four >= most) break;
 #pragma unroll
     for (int j = four; j < four + 4; ++j)
-      factors[j] = j < size ? column.entry(is_left, merge.rows[first + j], first + j, merge.tear) : 0;
+      factors[j] =
+          j < size ? column.entry(is_left, merge.rows[first + j], first + j, merge.tear) : 0;
   }
 #pragma unroll 1
   for (int top = 0; top < most; top += kAtOnce) {
@@ -49,8 +50,8 @@ XL_INLINE void multiply_half(const Real* half, int first, int size, int most, bo
 
 XL_KERNEL(THREADS, BLOCKS)
 singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long long batch, int k,
-                int level, Real* merges, long long entries, Real* vectors, const Real* loaded,
-                int parts, int rows, Real* sorted, Status* status) {
+                int level, Real* merges, long long entries, Real* left, Real* right,
+                const Real* loaded, int parts, int rows, Real* sorted, Status* status) {
   const Team team;
   const long long number = (1LL * blockIdx.x * THREADS + threadIdx.x) / WIDTH;
   const long long matrix = smaller(number >> level, batch - 1);
@@ -60,7 +61,7 @@ singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long l
   const bool ends_matrix = whole.start + whole.size == k;
   const long long first = matrix * k + whole.start;
   const Real scale = power_of_two<Real>(exponents[matrix].bidiagonal);
-  const int reals = WIDTH * (kSingularMergeReals + (vectors ? 2 * kStride : 0));
+  const int reals = WIDTH * (kSingularMergeReals + (left ? 2 * kStride : 0));
   Real* const memory = shared_memory<Real>() + threadIdx.x / WIDTH * reals;
   const auto rows_of = [&](int side) {
     return memory + WIDTH * (kSingularMergeReals + side * kStride);
@@ -71,7 +72,7 @@ singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long l
   const SingularMergeArrays arrays(memory, WIDTH, 0);
   arrays.values[team.rank] = sortable(abs1(corner)), arrays.edges[team.rank] = {1, 1};
 #pragma unroll
-  for (int j = 0; j < 2 * kStride && vectors; ++j)
+  for (int j = 0; j < 2 * kStride && left; ++j)
     rows_of(j / kStride)[team.rank * kStride + j % kStride] =
         j == 0 && corner < 0 ? -1 : j % kStride == 0;
 
@@ -105,11 +106,11 @@ singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long l
     else if (takes_part) merge.find_edges(j, columns.right);
     team.sync();
 #pragma unroll 1
-    for (int task = 0; task < 4 && vectors; ++task) {
+    for (int task = 0; task < 4 && left; ++task) {
       const int side = task / 2, top = task % 2 ? piece.tear + 1 : 0;
       const int size = !takes_part ? 0 : task % 2 ? piece.size - top : piece.tear + 1;
       Real* const halves = rows_of(side) + piece.start * kStride;
-      Real* const merged = depth > 0 ? halves : vectors + (side * batch * k + first) * longest;
+      Real* const merged = depth > 0 ? halves : (side == 0 ? left : right) + first * longest;
       multiply_half(halves, top, size, longest_piece(longest, depth + 1), side == 0, merge,
                     side == 0 ? columns.left : columns.right, merged + place,
                     depth > 0 ? kStride : longest);
@@ -119,7 +120,7 @@ singular_pieces(const Real* d, const Real* e, const Exponents* exponents, long l
     const SingularMerge<Thread> lone(arrays, whole, true);
     lone.publish(0, exponents[matrix], loaded + matrix * parts, parts, rows, sorted + first,
                  status + matrix);
-    if (vectors) vectors[matrix] = corner < 0 ? -1 : 1, vectors[batch + matrix] = 1;
+    if (left) left[matrix] = corner < 0 ? -1 : 1, right[matrix] = 1;
   }
   if (!is_active || level == 0) return;
   const SingularMergeArrays above(merges, entries, first);

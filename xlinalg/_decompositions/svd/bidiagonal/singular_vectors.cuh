@@ -23,25 +23,27 @@ struct MergeFactors {
 };
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
-singular_vectors(const Real* halves, long long batch, int k, int level, Real* merges,
-                 long long entries, const SingularColumns* columns, Real* merged) {
+singular_vectors(const Real* left_halves, const Real* right_halves, int k, int level, Real* merges,
+                 long long entries, const SingularColumns* columns, Real* left, Real* right) {
   const int stride = longest_piece(k, level + 1), width = longest_piece(k, level);
   const ProductTile tile(stride, width);
   const int side = tile.problem % 2, half = tile.problem / 2 & ((2 << level) - 1);
   const long long matrix = tile.problem / 2 >> (level + 1);
   const Piece piece(k, level, half / 2);
-  const int top = half % 2 ? piece.tear + 1 : 0, size = half % 2 ? piece.size - top : piece.tear + 1;
+  const int top = half % 2 ? piece.tear + 1 : 0,
+            size = half % 2 ? piece.size - top : piece.tear + 1;
   if (tile.row >= size || tile.column >= piece.size) return;
 
-  const long long first = matrix * k + piece.start, row = side * batch * k + first + top + tile.row;
+  const long long first = matrix * k + piece.start, row = first + top + tile.row;
   const SingularMergeArrays arrays(merges, entries, first);
   const int j = smaller<int>(tile.column + threadIdx.x % kTileColumns, piece.size - 1);
   const SingularColumns& column = columns[first + (level == 0 ? arrays.pole_numbers[j] : j)];
   multiply_operands<Real>(
-      Stored<Real, true>{halves + row * stride, stride, size, size - tile.row},
+      Stored<Real, true>{(side == 0 ? left_halves : right_halves) + row * stride, stride, size,
+                         size - tile.row},
       MergeFactors{arrays.rows, side == 0 ? column.left : column.right, side == 0, top, size,
                    piece.tear},
       size,
-      Result<Real>{merged + row * width + tile.column, width, size - tile.row,
+      Result<Real>{(side == 0 ? left : right) + row * width + tile.column, width, size - tile.row,
                    piece.size - tile.column});
 }

@@ -2,8 +2,8 @@
 //
 // Let B be A, or A^T if A is wide. A slab is `height` of its rows, row-major, with zeros beyond the
 // last. `survey_slabs` finds the slabs' `peaks`. `cut_slabs` fills them with 2^exponent B, or with
-// zeros unless it is finite. `join_slabs` copies their vectors to the `result`, unless that is null,
-// and corrects the values and the status of the scaled matrix.
+// zeros unless it is finite. `join_slabs` copies their vectors to the `result`, unless that is
+// null, and corrects the values and the status of the scaled matrix.
 //
 // Who: a block for each slab.
 #include "_backends/gpu/core/status.cuh"

@@ -1,0 +1,137 @@
+"""The kernels for bidiagonal form, in each of the ways in which they lay a matrix out."""
+
+import numpy as np
+import pytest
+
+import xlinalg
+from tests import emulator
+from tests.support import singular, targets
+from tests.support.calls import task_of
+from tests.support.matrices import gaussian
+from xlinalg._backends.gpu.schedule import forget_schedules, schedule_for
+from xlinalg._core.decomposition import decomposition_of
+from xlinalg._decompositions.svd.bidiagonal import reduction
+from xlinalg._engine import routing
+
+CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000)
+
+
+def launches(facts, a, **options):
+    task = task_of(xlinalg.svd, a.dtype, a.shape[2], len(a), route="bidiagonal", **options)
+    task = task._replace(m=a.shape[1])
+    planner = routing.choose(emulator.EmulatedGpu(facts), task).solve.planner
+    return schedule_for(facts, planner, task).launches
+
+
+def features(launch):
+    names = {launch.entry, *(name for name, value in launch.module.defines.items() if value)}
+    return names | ({f"crew of {launch.blocks}"} if launch.cooperative else set())
+
+
+@pytest.fixture
+def small_shares(monkeypatch):
+    """Small matrices get crews, and several runs of columns."""
+    monkeypatch.setattr(reduction, "_CREW_BYTES", 1)
+    monkeypatch.setattr(reduction, "_RUN_BYTES", 8192)
+    forget_schedules()
+    yield
+    forget_schedules()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("small_shares")
+@pytest.mark.parametrize(
+    ("facts", "shape", "full", "expected"),
+    [
+        (CRAMPED._replace(processors=1), (70, 35), True, {"SPREAD", "singular_vectors"}),
+        (CRAMPED._replace(processors=2), (66, 70), False, {"crew of 2"}),
+        (CRAMPED._replace(processors=10), (70, 41), False, {"crew of 10"}),
+        (CRAMPED._replace(processors=1), (66, 130), True, {"subtract_shadows"}),
+        (CRAMPED._replace(processors=6), (17, 400), False, {"cut_slabs", "crew of 6"}),
+        (emulator.CDNA._replace(shared_bytes=26_000), (600, 2), True, {"FAR_ARRAYS"}),
+    ],
+    ids=["streamed", "small_crew", "large_crew", "products", "slabs", "far_arrays"],
+)
+def test_each_layout_with_its_threads_in_reverse(rng, facts, shape, full, expected):
+    names, a = singular.families(rng, *shape, "D")
+    a = a[[names.index("half_rank")]]
+    assert expected <= set().union(*map(features, launches(facts, a, full_matrices=full)))
+    target = targets.Emulator(facts, reverse=True)
+    singular.assert_svd(a, *target.call(xlinalg.svd, a, full_matrices=full, route="bidiagonal"))
+
+
+def test_values_alone_are_those_that_come_with_vectors(kernels, rng):
+    names, a = singular.families(rng, 33, 35, "f")
+    u, s, vh = kernels.call(xlinalg.svd, a, route="bidiagonal")
+    singular.assert_svd(a, u, s, vh, names)
+    np.testing.assert_array_equal(kernels.call(xlinalg.svdvals, a, route="bidiagonal"), s)
+
+
+def test_tiled_products(kernels, rng):
+    names, a = singular.families(rng, 33, 35, "f")
+    a = a[[names.index(name) for name in ("gaussian", "half_rank")]]
+    for side in ("left", "right"):
+        factors = kernels.call(xlinalg.polar, a, side=side)
+        singular.assert_within_bound(singular.polar_error(a, *factors, side))
+    inverse, rank = kernels.call(xlinalg.pinv, a, return_rank=True)
+    singular.assert_within_bound(singular.pinv_error(a, inverse))
+    assert rank.tolist() == [33, 17]
+
+
+def test_a_diagonal_matrix_keeps_its_values(kernels):
+    values = np.float32(np.r_[2.0 ** -np.arange(31), 0, 0])
+    a = np.eye(33, 35, dtype="f") * -values[::-1, None]
+    np.testing.assert_array_equal(kernels.call(xlinalg.svdvals, a, route="bidiagonal"), values)
+
+
+@pytest.mark.parametrize(
+    "shape", [(33, 35), pytest.param((2, 2100), marks=pytest.mark.slow)], ids=["whole", "slabs"]
+)
+def test_a_failed_matrix_spares_the_others(kernels, rng, shape):
+    a = gaussian(rng, (3, *shape), "f") * np.float32([[[1e30]], [[1]], [[1e-30]]])
+    options = {"full_matrices": False, "route": "bidiagonal"}
+    expected = kernels.call(xlinalg.svd, a, **options)
+    singular.assert_svd(a, *expected)
+    a[1, -1, -1] = np.inf
+    with pytest.raises(xlinalg.LinAlgError, match="NaN or infinity at batch index 1"):
+        kernels.call(xlinalg.svd, a, **options)
+    results = kernels.call(xlinalg.svd, a, errors="nan", **options)
+    for found, clean in zip(results, expected, strict=True):
+        clean[1] = np.nan
+        np.testing.assert_array_equal(found, clean)
+
+
+def test_what_bad_arithmetic_spoils_is_reported(rng):
+    a, ruined = gaussian(rng, (2, 33, 35), "f"), targets.Emulator(noise=emulator.RUINOUS)
+    with pytest.raises(xlinalg.LinAlgError) as caught:
+        ruined.call(xlinalg.svd, a, route="bidiagonal")
+    assert len(caught.value.indices) == len(a)
+
+
+@pytest.mark.parametrize("facts", [emulator.H100, emulator.MI300], ids=["H100", "MI300"])
+@pytest.mark.parametrize("function", [xlinalg.svd, xlinalg.svdvals, xlinalg.polar, xlinalg.pinv])
+def test_every_shape_has_kernels_whose_workspace_is_bounded(facts, function, dtype):
+    device = emulator.EmulatedGpu(facts)
+    options = {"full_matrices": False} if function is xlinalg.svd else {}
+    for k in (1, 3, 5, 6, 9, 33, 129, 513, 3000):
+        for m in (k, 3 * k, 600 + k, 2_000_000):
+            task = task_of(function, dtype, k, max(1, 10**7 // (m * k)), **options)._replace(m=m)
+            method, outputs = (
+                routing.choose(device, task),
+                decomposition_of(task.call).outputs(task),
+            )
+            size = m * k * dtype.itemsize + sum(spec.size for spec in outputs if spec)
+            assert method.on_gpu
+            assert method.workspace(device, task) <= 4 * task.batch * size, (m, k)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "shape",
+    [(1024, 64), (129, 128), (257, 300), (600, 520), (3, 100_000), (20_000, 40), (150, 4000)],
+)
+def test_large_shapes(kernels, rng, dtype, shape):
+    names, a = singular.families(rng, *shape, dtype)
+    singular.assert_svd(a, *kernels.call(xlinalg.svd, a, full_matrices=False), names)
+    alone = a[names.index("half_rank")]
+    singular.assert_svd(alone, *kernels.call(xlinalg.svd, alone, full_matrices=False))
