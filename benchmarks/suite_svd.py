@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -54,10 +53,7 @@ def run(selection: Selection) -> Iterator[Row]:
 
 
 def _ours(a: Any, wait: Callable[[], object]) -> tuple[float, dict[str, Any]]:
-    with warnings.catch_warnings():
-        # The notes name the method, which for the largest shapes is the host's.
-        warnings.simplefilter("ignore", xlinalg.FallbackWarning)
-        milliseconds, result = measure(lambda: xlinalg.svd(a, full_matrices=False), wait)
+    milliseconds, result = measure(lambda: xlinalg.svd(a, full_matrices=False), wait)
     if not (error := float(singular.svd_error(a, *result).max())) <= singular.BOUND:
         raise ArithmeticError(f"svd of {a.shape} {a.dtype} is wrong: error {error}")
     method = xlinalg.explain(xlinalg.svd, a, full_matrices=False).method

@@ -40,6 +40,8 @@ def test_families(method, rng, dtype):
     if isinstance(target, targets.Emulator):
         # Each dtype and size of team costs a compilation.
         shapes = {"f": SHAPES[:7], "D": SHAPES[5:7], "d": [(2, 3)], "F": [(3, 2)]}[dtype.char]
+        if method.name == "thread_jacobi":  # And here each shape does.
+            shapes = {"f": [(3, 3)], "D": [(2, 3)]}.get(dtype.char, [])
     for shape in shapes:
         if serves(method, target, shape, dtype):
             assert_all_four(target, *singular.families(rng, *shape, dtype), route=method.name)
