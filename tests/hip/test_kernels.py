@@ -11,6 +11,7 @@ from tests.hip import hiprtc
 from tests.support import hipsolver
 from tests.support.calls import task_of
 from tests.support.instantiations import CALLS, Recorder, instantiations
+from tests.support.singular_schedules import further_instantiations
 from xlinalg._engine import routing
 
 GPUS = [
@@ -25,6 +26,7 @@ ORDERS = (1, 4, 5, 32, 33, 64, 65, 129, 257, 513)
 def specs_to_compile(facts):
     """Every file once, in another dtype and size on each GPU; or, on request, all there are."""
     specs = instantiations(facts) + hipsolver.vendor_instantiations(facts)
+    specs += further_instantiations(facts, "f")
     if os.environ.get("XLINALG_TEST_HIP_ALL") == "1":
         return specs
     by_file = collections.defaultdict(list)

@@ -40,8 +40,12 @@ def test_families(method, rng, dtype):
     if isinstance(target, targets.Emulator):
         # Each dtype and size of team costs a compilation.
         shapes = {"f": SHAPES[:7], "D": SHAPES[5:7], "d": [(2, 3)], "F": [(3, 2)]}[dtype.char]
-        if method.name == "thread_jacobi":  # And here each shape does.
+        if method.name == "thread_jacobi":  # Here each shape does.
             shapes = {"f": [(3, 3)], "D": [(2, 3)]}.get(dtype.char, [])
+        if method.name == "bidiagonal":  # Here each costs several.
+            shapes = {"f": [(1, 1), (2, 4)], "D": [(8, 5)]}.get(dtype.char, [])
+        if not shapes:
+            pytest.skip("left to a GPU")
     for shape in shapes:
         if serves(method, target, shape, dtype):
             assert_all_four(target, *singular.families(rng, *shape, dtype), route=method.name)
@@ -113,12 +117,13 @@ def test_each_kind_of_team_with_its_threads_in_reverse(rng, facts, shape, dtype)
     np.testing.assert_equal(forward, backward)
 
 
-def test_the_kernel_reports_what_bad_arithmetic_spoils(rng):
+@pytest.mark.parametrize("route", ["thread_jacobi", "one_sided_jacobi"])
+def test_the_kernel_reports_what_bad_arithmetic_spoils(rng, route):
     a = gaussian(rng, (4, 3, 3), "f")
     ruined = targets.Emulator(noise=emulator.RUINOUS)
     for function in (xlinalg.svd, xlinalg.svdvals, xlinalg.pinv):
         with pytest.raises(xlinalg.LinAlgError) as caught:
-            ruined.call(function, a)
+            ruined.call(function, a, route=route)
         assert len(caught.value.indices) == len(a)
 
 

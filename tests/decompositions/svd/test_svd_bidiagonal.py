@@ -5,22 +5,17 @@ import pytest
 
 import xlinalg
 from tests import emulator
+from tests.emulator import nvrtc, spills
 from tests.support import singular, targets
 from tests.support.calls import task_of
 from tests.support.matrices import gaussian
-from xlinalg._backends.gpu.schedule import forget_schedules, schedule_for
+from tests.support.singular_schedules import further_instantiations, schedule_of
+from xlinalg._backends.gpu.schedule import forget_schedules
 from xlinalg._core.decomposition import decomposition_of
 from xlinalg._decompositions.svd.bidiagonal import reduction
 from xlinalg._engine import routing
 
 CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000)
-
-
-def launches(facts, a, **options):
-    task = task_of(xlinalg.svd, a.dtype, a.shape[2], len(a), route="bidiagonal", **options)
-    task = task._replace(m=a.shape[1])
-    planner = routing.choose(emulator.EmulatedGpu(facts), task).solve.planner
-    return schedule_for(facts, planner, task).launches
 
 
 def features(launch):
@@ -55,7 +50,8 @@ def small_shares(monkeypatch):
 def test_each_layout_with_its_threads_in_reverse(rng, facts, shape, full, expected):
     names, a = singular.families(rng, *shape, "D")
     a = a[[names.index("half_rank")]]
-    assert expected <= set().union(*map(features, launches(facts, a, full_matrices=full)))
+    schedule = schedule_of(facts, a.dtype, a.shape, full_matrices=full, route="bidiagonal")
+    assert expected <= set().union(*map(features, schedule.launches))
     target = targets.Emulator(facts, reverse=True)
     singular.assert_svd(a, *target.call(xlinalg.svd, a, full_matrices=full, route="bidiagonal"))
 
@@ -67,6 +63,7 @@ def test_values_alone_are_those_that_come_with_vectors(kernels, rng):
     np.testing.assert_array_equal(kernels.call(xlinalg.svdvals, a, route="bidiagonal"), s)
 
 
+@pytest.mark.slow
 def test_tiled_products(kernels, rng):
     names, a = singular.families(rng, 33, 35, "f")
     a = a[[names.index(name) for name in ("gaussian", "half_rank")]]
@@ -123,6 +120,15 @@ def test_every_shape_has_kernels_whose_workspace_is_bounded(facts, function, dty
             size = m * k * dtype.itemsize + sum(spec.size for spec in outputs if spec)
             assert method.on_gpu
             assert method.workspace(device, task) <= 4 * task.batch * size, (m, k)
+
+
+@pytest.mark.slow
+def test_the_modules_of_slabs_and_of_jacobis_method_compile():
+    pytest.importorskip("cuda.pathfinder")
+    specs = further_instantiations(emulator.H100, "F")
+    assert {spec.file for spec in specs} == {"slabs", "bidiagonalize", "small_svd"}
+    for spec in specs:
+        assert not spills.unstored_in_module(*nvrtc.compile_module(spec)), spec
 
 
 @pytest.mark.gpu

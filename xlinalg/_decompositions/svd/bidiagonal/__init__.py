@@ -14,6 +14,7 @@ _SLAB_THREADS = 256
 # Slabs are up to so many times as high as wide, or higher while their vectors fit the registers.
 _SLAB_ASPECT = 8
 _FEWEST_SLABS = 3
+_MOST_SLAB_ENTRIES = 2**30
 
 
 def decompose(schedule: Schedule[Singular]) -> None:
@@ -28,7 +29,8 @@ def _decompose(schedule: Schedule[Singular], long: Address, short: Address, is_w
     """`is_wide` says that `short` is the caller's U, even if the job is about a tall triangle."""
     job = schedule.job
     height = max(vectors.SHORT_ROWS[job.dtype.char], _SLAB_ASPECT * job.k)
-    if job.long_vectors <= job.k and (slabs := blocks_for(job.rows, height)) >= _FEWEST_SLABS:
+    slabs = blocks_for(job.rows, height)
+    if job.long_vectors <= job.k and slabs >= _FEWEST_SLABS and height * job.k < _MOST_SLAB_ENTRIES:
         _by_slabs(schedule, slabs, long, short, is_wide)
         return
     form = bidiagonalize(schedule)
