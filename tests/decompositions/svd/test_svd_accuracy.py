@@ -40,6 +40,12 @@ def test_families(method, rng, dtype):
     if isinstance(target, targets.Emulator):
         # Each dtype and size of team costs a compilation.
         shapes = {"f": SHAPES[:7], "D": SHAPES[5:7], "d": [(2, 3)], "F": [(3, 2)]}[dtype.char]
+        if method.name == "thread_jacobi":  # Here each shape does.
+            shapes = {"f": [(3, 3)], "D": [(2, 3)]}.get(dtype.char, [])
+        if method.name == "bidiagonal":  # Here each costs several.
+            shapes = {"f": [(1, 1), (2, 4)], "D": [(8, 5)]}.get(dtype.char, [])
+        if not shapes:
+            pytest.skip("left to a GPU")
     for shape in shapes:
         if serves(method, target, shape, dtype):
             assert_all_four(target, *singular.families(rng, *shape, dtype), route=method.name)
@@ -102,27 +108,31 @@ def test_each_kind_of_team_with_its_threads_in_reverse(rng, facts, shape, dtype)
     names, a = singular.families(rng, *shape, dtype)
     a = a[[names.index(name) for name in ("half_rank", "gaussian", "zero_rows")]]
     forward, backward = (
-        targets.Emulator(facts, reverse=reverse).call(xlinalg.svd, a, full_matrices=shape[0] < 99)
+        targets.Emulator(facts, reverse=reverse).call(
+            xlinalg.svd, a, full_matrices=shape[0] < 99, route="one_sided_jacobi"
+        )
         for reverse in (False, True)
     )
     singular.assert_svd(a, *backward)
     np.testing.assert_equal(forward, backward)
 
 
-def test_the_kernel_reports_what_bad_arithmetic_spoils(rng):
+@pytest.mark.parametrize("route", ["thread_jacobi", "one_sided_jacobi"])
+def test_the_kernel_reports_what_bad_arithmetic_spoils(rng, route):
     a = gaussian(rng, (4, 3, 3), "f")
     ruined = targets.Emulator(noise=emulator.RUINOUS)
     for function in (xlinalg.svd, xlinalg.svdvals, xlinalg.pinv):
         with pytest.raises(xlinalg.LinAlgError) as caught:
-            ruined.call(function, a)
+            ruined.call(function, a, route=route)
         assert len(caught.value.indices) == len(a)
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(1024, 64), (64, 64), (129, 128), (256, 256), (3, 100_000)])
-def test_the_largest_shapes_of_the_kernel(kernels, rng, dtype, shape):
+def test_the_largest_shapes_of_jacobis_method(kernels, rng, dtype, shape):
     names, a = singular.families(rng, *shape, dtype)
-    singular.assert_svd(a, *kernels.call(xlinalg.svd, a, full_matrices=False), names)
+    results = kernels.call(xlinalg.svd, a, full_matrices=False, route="one_sided_jacobi")
+    singular.assert_svd(a, *results, names)
 
 
 def test_the_checks_notice_wrong_answers(rng):
