@@ -10,10 +10,12 @@ from xlinalg._backends.gpu.schedule import (
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
 from xlinalg._decompositions.eigh.planning import for_eigh
-from xlinalg._stages import back_transform
+from xlinalg._stages import back_transform, band
+from xlinalg._stages.band import vectors as band_vectors
 from xlinalg._stages.bisection import bisect
 from xlinalg._stages.divide_and_conquer import divide_and_conquer
 from xlinalg._stages.hermitian import Hermitian
+from xlinalg._stages.matrix_unit import has_matrix_unit
 from xlinalg._stages.tridiagonalize import tridiagonalize
 
 _supports_order = for_orders(SMALL_ORDER + 1)
@@ -32,6 +34,29 @@ def plan_values(schedule: Schedule[Hermitian]) -> None:
     bisect(schedule, tridiagonalize(schedule))
 
 
+@for_eigh
+def plan_two_stages(schedule: Schedule[Hermitian]) -> None:
+    reduced, chased = band.tridiagonalize(schedule)
+    if not schedule.job.has_vectors:
+        bisect(schedule, reduced)
+        return
+    with schedule.stage():
+        divide_and_conquer(schedule, reduced)
+    with schedule.stage():
+        band_vectors.apply(schedule, chased)
+    back_transform.apply(schedule, reduced)
+
+
+def _supports_two_stages(device: Gpu, task: Task) -> str | None:
+    if not has_matrix_unit(device.facts):
+        return "needs the double-precision matrix unit of an H100, and cooperative launches"
+    return for_orders(SMALL_ORDER + 1, band.largest_order(device.facts, task.dtype))(device, task)
+
+
+def _prefers_two_stages(device: Gpu, task: Task) -> bool:
+    return False
+
+
 def _supports_pairs(device: Gpu, task: Task) -> str | None:
     return _supports_order(device, task) if task.options.vectors else "is for calls with vectors"
 
@@ -48,6 +73,14 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 METHODS = (
+    kernel_method(
+        "two_stage",
+        "large_hermitian",
+        "n > 32: reduction to a band and then to a tridiagonal, for the largest problems",
+        plan_two_stages,
+        _supports_two_stages,
+        _prefers_two_stages,
+    ),
     kernel_method(
         "divide_and_conquer",
         "large_hermitian",

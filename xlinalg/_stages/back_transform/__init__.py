@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES, ProductShape, product_shape
-from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
-from xlinalg._stages.hermitian import Hermitian, Reduced, interval_arguments
+from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
+from xlinalg._stages.hermitian import Hermitian, Reduced, wanted_interval
+from xlinalg._stages.matrix_unit import UnitShape, has_matrix_unit
 
 _STAGED_BYTES = 16 * 1024
 _COLUMN_THREADS = 128
@@ -25,19 +26,20 @@ _COMPENSATED_SHAPES = {
 COLUMN_ORDERS = {"f": 385, "d": 129, "F": 385, "D": 129}
 _LANE_PACKS = 8
 
+UNIT_SHAPES = {
+    "f": UnitShape(2, 2, 64, 32, 16, 3, 2),
+    "d": UnitShape(2, 2, 64, 32, 16, 3, 2),
+    "F": UnitShape(2, 2, 32, 16, 16, 3, 3, 3),
+    "D": UnitShape(4, 2, 32, 32, 8, 4, 1, 3),
+}
+UNIT_ORDERS = {"f": 1000, "d": 1000, "F": 1000, "D": 1000}
+
 
 def apply(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
     if schedule.job.n <= COLUMN_ORDERS[schedule.job.dtype.char]:
         _reflect_columns(schedule, reduced)
     else:
         _reflect_blocks(schedule, reduced)
-
-
-def _interval(job: Hermitian) -> tuple[Argument, ...]:
-    """INTERVAL_PARAMETERS of wanted.cuh."""
-    if job.interval is None:
-        return NULL, 0, 0
-    return job.values, *interval_arguments(job.interval)
 
 
 def _power_of_two_above(value: int) -> int:
@@ -101,7 +103,7 @@ def _reflect_columns(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
         job.batch * blocks,
         block_warps * lanes,
         *(reduced.reflectors, reduced.ld, job.n, reduced.tau, job.vectors, job.count),
-        *_interval(job),
+        *wanted_interval(job),
         shared_bytes=staged * (reflector_bytes + itemsize),
     )
 
@@ -156,10 +158,18 @@ def _reflect_blocks(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
     width = _block_width(job)
     projectors = _prepare_blocks(schedule, reduced, width)
 
+    is_on_unit = has_matrix_unit(facts) and n >= UNIT_ORDERS[job.dtype.char]
+
     def multiply(entry: str, size: tuple[int, int, int], *arguments: Argument) -> Module:
+        if is_on_unit:
+            unit = UNIT_SHAPES[job.dtype.char]
+            module = unit.module("reflect_on_unit", job.dtype, WIDTH=width)
+            blocks = size[0] * unit.tiles(*size[1:])
+            unit.launch(schedule, module, blocks, *arguments, *wanted_interval(job), entry=entry)
+            return module
         shape = product_shape(facts, job.dtype, *size)
         module = Module("reflect_blocks", job.dtype, {"WIDTH": width, **shape.defines()})
-        _multiply(schedule, entry, module, shape, size, *arguments, *_interval(job))
+        _multiply(schedule, entry, module, shape, size, *arguments, *wanted_interval(job))
         return module
 
     tiles = batch * blocks_for(width, 64) * blocks_for(count, 64)

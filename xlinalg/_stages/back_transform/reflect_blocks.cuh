@@ -28,14 +28,7 @@ project(const Scalar* transposes, int n, int block, const Scalar* vectors, int c
 }
 
 XL_KERNEL(256)
-add_shadows(Scalar* shadows, int size, int parts) {
-  const int i = blockIdx.x * 256 + threadIdx.x;
-  if (i >= size) return;
-  Scalar sum = Real(0);
-#pragma unroll 4
-  for (int part = 0; part < parts; ++part) sum += shadows[part * size + i];
-  shadows[i] = sum;
-}
+add_shadows(Scalar* shadows, int size, int parts) { add_parts(shadows, size, parts); }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)
 subtract(const Scalar* matrices, int ld, int n, int block, const Scalar* shadows, Scalar* vectors,

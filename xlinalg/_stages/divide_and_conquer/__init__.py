@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
+from xlinalg._stages.divide_and_conquer import deflated
 from xlinalg._stages.hermitian import Hermitian, Reduced, audit, lanes_per_value
 
 _PIECE_ORDER = 64
@@ -91,6 +92,11 @@ def divide_and_conquer(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
             *(reduced.exponents, job.status, crew, barriers[level]),
             cooperative=crew > 1,
         )
+
+        if deflated.pays(schedule, level):
+            result = (merged.width, merged.address, merged.parts)
+            deflated.merge_vectors(schedule, level, records, halves.address, factors, result)
+            continue
 
         across = blocks_for(merged.width, 256)
         schedule.launch(

@@ -75,6 +75,13 @@ def interval_arguments(interval: tuple[float, float]) -> tuple[int, int]:
     return low, high
 
 
+def wanted_interval(job: Hermitian) -> tuple[Argument, ...]:
+    """INTERVAL_PARAMETERS of wanted.cuh."""
+    if job.interval is None:
+        return NULL, 0, 0
+    return job.values, *interval_arguments(job.interval)
+
+
 def lanes_per_value(
     schedule: Schedule[Hermitian], eigenvalues: int, lanes_wanted: int, most: int = 16
 ) -> int:

@@ -39,18 +39,11 @@ def reduce(schedule: Schedule[Hermitian], reduced: Reduced) -> int:
     # Panels take their steps four at a time.
     order = n - round_up(max(0, n - (resident if uses_rows else lone)), 4)
 
-    shares = max(1, min(n // 8, 4 * schedule.facts.processors // batch))
+    shares = survey_shares(schedule)
     peaks = schedule.reserve(batch * shares * job.real_dtype.itemsize)
     panel_barriers = schedule.reserve_barriers(batch, crew)
     rows_barriers = schedule.reserve_barriers(batch, crew)
-    schedule.launch(
-        Module("survey_hermitian", job.dtype, {"THREADS": _SURVEY_THREADS}),
-        batch * shares,
-        _SURVEY_THREADS,
-        *(job.matrices, int(job.lower), n, peaks, shares),
-        *(panel_barriers, schedule.words_since(panel_barriers)),
-        shared_bytes=_SURVEY_THREADS // 2,
-    )
+    survey(schedule, peaks, panel_barriers, schedule.words_since(panel_barriers))
     if order < n:
         head = (*reduced.arguments(job, n), order, peaks, shares)
         _reduce_panels(schedule, head, crew, panel_barriers)
@@ -60,6 +53,22 @@ def reduce(schedule: Schedule[Hermitian], reduced: Reduced) -> int:
     head = (*reduced.arguments(job, order), stop, peaks, shares)
     _reduce_rows(schedule, head, order, crew, rows_barriers)
     return stop
+
+
+def survey_shares(schedule: Schedule[Hermitian]) -> int:
+    """The peaks that `survey` finds for each matrix."""
+    return max(1, min(schedule.job.n // 8, 4 * schedule.facts.processors // schedule.job.batch))
+
+
+def survey(schedule: Schedule[Hermitian], peaks: Address, words: Address, word_count: int) -> None:
+    job, shares = schedule.job, survey_shares(schedule)
+    schedule.launch(
+        Module("survey_hermitian", job.dtype, {"THREADS": _SURVEY_THREADS}),
+        job.batch * shares,
+        _SURVEY_THREADS,
+        *(job.matrices, int(job.lower), job.n, peaks, shares, words, word_count),
+        shared_bytes=_SURVEY_THREADS // 2,
+    )
 
 
 def _reduce_panels(
