@@ -47,6 +47,20 @@ inline T __shfl_xor_sync(unsigned long long lanes, T value, int distance, int wi
 }
 #endif
 
+// mma.m16n8k4 in double precision, in a kernel whose blocks run one at a time. A lane can be one
+// call ahead of the others, so the calls take turns between two sets of factors.
+inline void emulated_matrix_unit(double top, double bottom, double right, double (&sums)[4]) {
+  static double factors[2][1024][3];
+  static unsigned char calls[1024];
+  double(*const warp)[3] = factors[calls[threadIdx.x]++ % 2] + threadIdx.x / 32 * 32;
+  const int lane = threadIdx.x % 32;
+  warp[lane][0] = top, warp[lane][1] = bottom, warp[lane][2] = right;
+  __syncwarp(0xffffffff);
+  for (int i = 0; i < 4; ++i)
+    for (int k = 0; k < 4; ++k)
+      sums[i] = __builtin_fma(warp[lane / 4 * 4 + k][i / 2], warp[lane % 4 * 8 + i % 2 * 4 + k][2], sums[i]);
+}
+
 // Threads switch only where they wait, so plain updates are atomic.
 #define EMULATED_ATOMIC(name, update) \
   template <class T> inline T name(T* address, T value) { const T old = *address; *address = update; return old; }

@@ -5,6 +5,8 @@ the flat bound, and a function that judges one matrix on the host by the full ru
 allow for what LAPACK itself reaches.
 """
 
+import copy
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +16,8 @@ import scipy.linalg
 import xlinalg
 from tests.soak import function_trials, general_pencils, models, singular
 from tests.support import accuracy, forms, pencils
+from tests.support.calls import method_named, task_of
+from xlinalg._engine import routing
 
 
 def _worst(*errors):
@@ -101,6 +105,16 @@ def eigh_pencil(run, a):
     return errors / (20 + 4 * 9), lambda one: pencils.assert_definite_pencil(
         *map(one, (a, b, w, v)), pencil_type
     )
+
+
+def eigh_two_stage(run, a):
+    """The trials above by the method of the largest orders, where that can be forced."""
+    task = task_of(xlinalg.eigh, a.dtype, run.n, len(a))
+    if routing.refusal(method_named("eigh", "two_stage"), run.target.device, task):
+        return eigh(run, a)
+    forced = copy.copy(run)
+    forced.solve = functools.partial(run.solve, route="two_stage")
+    return (eigh, eigvalsh, eigh_subset, eigh_pencil)[run.seed % 4](forced, a)
 
 
 def _general_errors(a, w, v=None):
@@ -204,6 +218,7 @@ TRIALS = {
         Trial(eigh_subset, models.HERMITIAN, 1),
         Trial(eigvalsh_subset, models.HERMITIAN, 1),
         Trial(eigh_pencil, models.HERMITIAN, 2),
+        Trial(eigh_two_stage, models.HERMITIAN, 2),
         Trial(eig, models.GENERAL, 3),
         Trial(eig_unbalanced, models.GENERAL, 1),
         Trial(eig_left, models.GENERAL, 1),

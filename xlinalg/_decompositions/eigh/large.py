@@ -41,10 +41,10 @@ def plan_two_stages(schedule: Schedule[Hermitian]) -> None:
         bisect(schedule, reduced)
         return
     with schedule.stage():
-        divide_and_conquer(schedule, reduced)
+        divide_and_conquer(schedule, reduced, on_unit=True)
     with schedule.stage():
         band_vectors.apply(schedule, chased)
-    back_transform.apply(schedule, reduced)
+    back_transform.apply_blocks(schedule, reduced, on_unit=True)
 
 
 def _supports_two_stages(device: Gpu, task: Task) -> str | None:

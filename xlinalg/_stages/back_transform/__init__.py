@@ -39,7 +39,8 @@ def apply(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
     if schedule.job.n <= COLUMN_ORDERS[schedule.job.dtype.char]:
         _reflect_columns(schedule, reduced)
     else:
-        _reflect_blocks(schedule, reduced)
+        is_large = schedule.job.n >= UNIT_ORDERS[schedule.job.dtype.char]
+        apply_blocks(schedule, reduced, on_unit=is_large and has_matrix_unit(schedule.facts))
 
 
 def _power_of_two_above(value: int) -> int:
@@ -152,16 +153,14 @@ def _block_width(job: Hermitian) -> int:
     return 64 if job.n <= 385 else 256 if job.n > 1536 and job.dtype.kind == "f" else 128
 
 
-def _reflect_blocks(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
+def apply_blocks(schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool) -> None:
     job, facts = schedule.job, schedule.facts
     n, batch, count = job.n, job.batch, job.count
     width = _block_width(job)
     projectors = _prepare_blocks(schedule, reduced, width)
 
-    is_on_unit = has_matrix_unit(facts) and n >= UNIT_ORDERS[job.dtype.char]
-
     def multiply(entry: str, size: tuple[int, int, int], *arguments: Argument) -> Module:
-        if is_on_unit:
+        if on_unit:
             unit = UNIT_SHAPES[job.dtype.char]
             module = unit.module("reflect_on_unit", job.dtype, WIDTH=width)
             blocks = size[0] * unit.tiles(*size[1:])

@@ -18,9 +18,10 @@ project(const Scalar* transposes, int n, int block, const Scalar* vectors, int c
   if (are_unwanted(matrix, count, tile.column, kUnitColumns, INTERVAL_ARGUMENTS)) return;
   transposes += projector_start(matrix, n, block) + first * WIDTH + tile.row;
   UnitSums sums(rows, columns);
-  sums.add(Factor<false>{transposes, WIDTH, depth, rows},
-           Factor<false>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns},
-           depth);
+  sums.add(
+      Factor<false>{transposes, WIDTH, depth, rows},
+      Factor<false>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns},
+      depth);
   shadows += (tile.problem * WIDTH + tile.row) * count + tile.column;
   sums.store(Target{shadows, count, rows, columns});
 }
@@ -38,11 +39,13 @@ subtract(const Scalar* matrices, int ld, int n, int block, const Scalar* shadows
   // The reflectors before this one end above the tile.
   const int skipped = larger(0, WIDTH - rows), depth = WIDTH - skipped;
   const int first = first_of_block(n, block) + skipped;
-  const Target target{vectors + (matrix * n + tile.row) * count + tile.column, count, rows, columns};
+  const Target target{vectors + (matrix * n + tile.row) * count + tile.column, count, rows,
+                      columns};
   UnitSums sums(rows, columns);
   sums.load_negated(target);
   shadows += (matrix * WIDTH + skipped) * count + tile.column;
-  sums.add(Staircase{{matrices + (matrix * n + first) * ld + tile.row, ld, depth, first - tile.row}},
-           Factor<false>{shadows, count, depth, columns}, depth);
+  sums.add(
+      Staircase{{matrices + (matrix * n + first) * ld + tile.row, ld, depth, first - tile.row}},
+      Factor<false>{shadows, count, depth, columns}, depth);
   sums.store<true>(target);
 }

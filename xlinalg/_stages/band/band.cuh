@@ -11,8 +11,8 @@
 constexpr int kBand = 32;
 
 // For each matrix, stage one keeps these blocks of kBand vectors of length `ld`. The panel's
-// reflectors multiply to I - U V^H, and the leading block loses V W^H + W V^H.
-enum PanelPart { kV, kW, kVAgain, kU, kPanelParts };
+// reflectors multiply to I - V Y^H, and the leading block loses Y W^H + W Y^H.
+enum PanelPart { kY, kW, kYAgain, kV, kPanelParts };
 
 template <class T>
 XL_INLINE T* panel_part(T* panels, long long matrix, int ld, PanelPart part) {
@@ -37,18 +37,4 @@ XL_INLINE long long first_group(long long matrix, int n, int station) {
 XL_INLINE Reflector<Scalar> band_reflector(Scalar head, Real tail_squares) {
   const bool negligible = tail_squares + abs2(head) < kSafeSquare<Real> / Limits<Real>::eps;
   return make_reflector(negligible ? Scalar(0) : head, negligible ? 0 : tail_squares);
-}
-
-// Lane j gets the sum of conj(weight) row[j] over the lanes. Each exchange halves the columns.
-template <int Columns = kBand, int First = 0>
-XL_INLINE Scalar column_sums(Scalar weight, const Scalar (&row)[kBand]) {
-  if constexpr (Columns == 1) {
-    return conj(weight) * row[First];
-  } else {
-    constexpr int kHalf = Columns / 2;
-    const Scalar low = column_sums<kHalf, First>(weight, row);
-    const Scalar high = column_sums<kHalf, First + kHalf>(weight, row);
-    const bool keeps_high = threadIdx.x & kHalf;
-    return (keeps_high ? high : low) + swap_across(keeps_high ? low : high, kHalf);
-  }
 }

@@ -25,6 +25,20 @@ struct Shared {
   Scalar first_column[kBand], first_row[kBand], last_row[kBand];
 };
 
+// Lane j gets the sum of conj(weight) row[j] over the lanes. Each exchange halves the columns.
+template <int Columns = kBand, int First = 0>
+XL_INLINE Scalar column_sums(Scalar weight, const Scalar (&row)[kBand]) {
+  if constexpr (Columns == 1) {
+    return conj(weight) * row[First];
+  } else {
+    constexpr int kHalf = Columns / 2;
+    const Scalar low = column_sums<kHalf, First>(weight, row);
+    const Scalar high = column_sums<kHalf, First + kHalf>(weight, row);
+    const bool keeps_high = threadIdx.x & kHalf;
+    return (keeps_high ? high : low) + swap_across(keeps_high ? low : high, kHalf);
+  }
+}
+
 XL_INLINE Scalar row_times(const Scalar (&row)[kBand], const Scalar* reflector) {
   Scalar sums[4] = {row[0]};
 #pragma unroll
@@ -127,8 +141,7 @@ struct Station {
     if (place() == 0 && number == 0) *d = real(first);
 #pragma unroll
     for (int j = 1; j < kBand; ++j)
-      row[j - 1] =
-          multiply_add(-v, conj(shared.w[j]), multiply_add(-w, conj(shared.v[j]), row[j]));
+      row[j - 1] = multiply_add(-v, conj(shared.w[j]), multiply_add(-w, conj(shared.v[j]), row[j]));
   }
 };
 

@@ -1,4 +1,4 @@
-// W = X - V (U^H X) / 2, from the `parts` of X that multiply_panel.cuh left, in three launches.
+// W = X - Y (V^H X) / 2, from the `parts` of X that multiply_panel.cuh left, in three launches.
 //
 // Out: W in `panels` (band.cuh).
 // Scratch: for each matrix, a square of kBand x kBand for each part and each `span` rows. Their sum
@@ -16,7 +16,7 @@ project_products(const Scalar* panels, int ld, int order, const Scalar* products
   const long long part = blockIdx.x / spans;
   const int first = blockIdx.x % spans * span, depth = smaller(span, order - first);
   UnitSums sums(kBand, kBand);
-  sums.add(Factor<true, true>{panel_part(panels, part / parts, ld, kU) + first, ld, depth, kBand},
+  sums.add(Factor<true, true>{panel_part(panels, part / parts, ld, kV) + first, ld, depth, kBand},
            Factor<true>{products + part * kBand * ld + first, ld, depth, kBand}, depth);
   sums.store(Target{squares + 1LL * blockIdx.x * kSquare, kBand, kBand, kBand});
 }
@@ -44,7 +44,7 @@ complete_panel(Scalar* panels, int ld, int order, const Scalar* products, int pa
   const UnitPlace tile(kBand, order);
   const int columns = order - tile.column;
   Scalar* const w = panel_part(panels, tile.problem, ld, kW) + tile.column;
-  const Scalar* const v = panel_part(panels, tile.problem, ld, kV) + tile.column;
+  const Scalar* const y = panel_part(panels, tile.problem, ld, kY) + tile.column;
   products += tile.problem * parts * kBand * ld + tile.column;
   UnitSums sums(kBand, columns);
 #pragma unroll 2
@@ -52,6 +52,6 @@ complete_panel(Scalar* panels, int ld, int order, const Scalar* products, int pa
     sums.add_entries(
         [&](int j, int i) { return widened(i < columns ? products[j * ld + i] : Scalar(0)); });
   sums.add(Factor<false>{squares + tile.problem * count * kSquare, kBand, kBand, kBand},
-           Factor<false>{v, ld, kBand, columns}, kBand);
+           Factor<false>{y, ld, kBand, columns}, kBand);
   sums.store(Target{w, ld, kBand, columns});
 }

@@ -1,4 +1,4 @@
-// X = A U, for a leading block A of `order` and a panel's U (band.cuh).
+// X = A V, for a leading block A of `order` and a panel's V (band.cuh).
 //
 // Out: for each matrix, the parts of X that come from `span` columns of A each, as kBand vectors.
 // Who: a block for each tile of rows, and each part.
@@ -17,13 +17,13 @@ multiply_panel(const Scalar* triangles, int n, int ld, int order, const Scalar* 
   // Beyond the diagonal's block, the rows are the adjoints of columns.
   const int turn = larger(first, smaller(tile.row + kUnitRows, end));
   const Scalar* const a = triangles + matrix * n * ld;
-  const Scalar* const u = panel_part(panels, matrix, ld, kU);
+  const Scalar* const v = panel_part(panels, matrix, ld, kV);
   UnitSums sums(rows, kBand);
   sums.add(Factor<true>{a + 1LL * tile.row * ld + first, ld, turn - first, rows},
-           Factor<true>{u + first, ld, turn - first, kBand}, turn - first);
+           Factor<true>{v + first, ld, turn - first, kBand}, turn - first);
   __syncthreads();
   sums.add(Factor<false, true>{a + 1LL * turn * ld + tile.row, ld, end - turn, rows},
-           Factor<true>{u + turn, ld, end - turn, kBand}, end - turn);
+           Factor<true>{v + turn, ld, end - turn, kBand}, end - turn);
   Scalar* const x = products + tile.problem * kBand * ld + tile.row;
   sums.hand_to([&](int i, int j, Scalar sum) {
     if (i < rows) x[j * ld + i] = sum;

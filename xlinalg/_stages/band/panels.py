@@ -14,14 +14,25 @@ from xlinalg._stages.tridiagonalize.reduce_crews import survey, survey_shares
 
 
 class PanelShape(NamedTuple):
+    """The constants of factor_panel.cuh."""
+
     threads: int
+    lane_rows: int
     blocks: int
     """That a processor holds."""
     letters: int
     """That a thread waits for at once."""
 
+    @property
+    def rows(self) -> int:
+        return self.threads // 4 * self.lane_rows
 
-PANEL_SHAPES = {4: PanelShape(256, 2, 5), 8: PanelShape(256, 2, 3), 16: PanelShape(256, 1, 3)}
+
+PANEL_SHAPES = {
+    4: PanelShape(256, 4, 2, 5),
+    8: PanelShape(256, 4, 2, 3),
+    16: PanelShape(256, 4, 1, 5),
+}
 MULTIPLY_SHAPES = {
     "f": UnitShape(4, 1, 32, 32, 16, 4, 3),
     "d": UnitShape(4, 1, 32, 32, 16, 3, 2),
@@ -42,14 +53,14 @@ _SQUARE_SPAN = 256
 
 def largest_order(facts: DeviceFacts, dtype: DType) -> int:
     shape = PANEL_SHAPES[dtype.itemsize]
-    return facts.processors * shape.blocks * shape.threads + BAND
+    return facts.processors * shape.blocks * shape.rows + BAND
 
 
 def reduce(schedule: Schedule[Hermitian], reduced: Reduced, words: Address) -> Address:
     """Returns the triangles, which hold the bands. Also clears the workspace from `words` on."""
     job = schedule.job
     n, batch, itemsize = job.n, job.batch, job.dtype.itemsize
-    ld, blocks = stride_of(n), blocks_for(n - BAND, PANEL_SHAPES[itemsize].threads)
+    ld, blocks = stride_of(n), blocks_for(n - BAND, PANEL_SHAPES[itemsize].rows)
     mail = schedule.reserve(batch * 2 * (1 + blocks) * mailbox_bytes(job.dtype))
     word_count, shares = schedule.words_since(words), survey_shares(schedule)
     peaks = schedule.reserve(batch * shares * job.real_dtype.itemsize)
@@ -87,16 +98,16 @@ def _factor(
 ) -> None:
     job = schedule.job
     shape = PANEL_SHAPES[job.dtype.itemsize]
-    crew = blocks_for(block[-1], shape.threads)
+    crew = blocks_for(block[-1], shape.rows)
     turns = blocks_for(job.batch, schedule.facts.processors * shape.blocks // crew)
-    defines = {"THREADS": shape.threads, "BLOCKS": shape.blocks, "LETTERS": shape.letters}
+    defines = {name.upper(): value for name, value in shape._asdict().items()}
     schedule.launch(
         Module("factor_panel", job.dtype, defines),
         blocks_for(job.batch, turns) * crew,
         shape.threads,
         *(*block, job.batch, panels, reduced.reflectors, reduced.ld, reduced.tau),
         *(mail, most_blocks),
-        shared_bytes=(BAND * (BAND + 2) + 3 * shape.threads) * job.dtype.itemsize,
+        shared_bytes=(2 * BAND + 3 * shape.threads) * job.dtype.itemsize,
         cooperative=crew > 1,
     )
 

@@ -1,4 +1,4 @@
-// A leading block of `order` loses V W^H + W V^H (band.cuh).
+// A leading block of `order` loses Y W^H + W Y^H (band.cuh).
 //
 // Out: the lower triangle, with whole blocks of `diagonal` rows on the diagonal.
 // Who: a block for each tile. The last come first, as the cache may still hold them.
@@ -16,7 +16,7 @@ update_triangle(Scalar* triangles, int n, int ld, int order, const Scalar* panel
   const Target target{triangles + (matrix * n + row) * ld + column, ld, rows, columns};
   UnitSums sums(rows, columns);
   sums.load_negated(target);
-  sums.add(Factor<false>{panel_part(panels, matrix, ld, kV) + row, ld, 2 * kBand, rows},
+  sums.add(Factor<false>{panel_part(panels, matrix, ld, kY) + row, ld, 2 * kBand, rows},
            Factor<false, true>{panel_part(panels, matrix, ld, kW) + column, ld, 2 * kBand, columns},
            2 * kBand);
   sums.store<true>(target);

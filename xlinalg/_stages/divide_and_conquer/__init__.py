@@ -49,8 +49,13 @@ def _piece_order(schedule: Schedule[Hermitian]) -> int:
     return large if fits and is_long else _PIECE_ORDER
 
 
-def divide_and_conquer(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
-    """Fill the stack's values, and its vectors with those of the tridiagonal matrices."""
+def divide_and_conquer(
+    schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool = False
+) -> None:
+    """Fill the stack's values, and its vectors with those of the tridiagonal matrices.
+
+    `on_unit` gives the last merge to the matrix unit even if it is small.
+    """
     job = schedule.job
     n, entries, real = job.n, job.batch * job.n, job.real_dtype.itemsize
     results = _Vectors(job.vectors, job.count, job.dtype.itemsize // real)
@@ -93,7 +98,7 @@ def divide_and_conquer(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
             cooperative=crew > 1,
         )
 
-        if deflated.pays(schedule, level):
+        if (on_unit and level == 0) or deflated.pays(schedule, level):
             result = (merged.width, merged.address, merged.parts)
             deflated.merge_vectors(schedule, level, records, halves.address, factors, result)
             continue

@@ -1,7 +1,8 @@
 // The eigenvectors of one upper level of divide and conquer, with no work on what has deflated.
 //
 // In:  the vectors of level + 1, and the records that merge_values.cuh left.
-// Out: the merged vectors, in rows of `width`. Those of roots are products on the matrix unit, which
+// Out: the merged vectors, in rows of `width`. Those of roots are products on the matrix unit,
+// which
 //      leave out the rows of negligible weight. The others are copies, or sums along a group.
 // Who: `list_merge`, a block per merge; `root_factors`, a thread per root; `root_vectors`, a block
 //      per tile of each piece's product; `deflated_vectors`, a warp per kRowsAtOnce rows.
@@ -191,7 +192,8 @@ deflated_vectors(MERGE_PARAMETERS, const Real* vectors, int width, Real* merged,
     Real entries[kRowsAtOnce], before[kRowsAtOnce] = {};
 #pragma unroll
     for (int i = 0; i < kRowsAtOnce; ++i)
-      entries[i] = source >= 0 && source < size && top + i < size ? vectors[i * stride + source] : 0;
+      entries[i] =
+          source >= 0 && source < size && top + i < size ? vectors[i * stride + source] : 0;
     if (warp.any(item.z != 0)) {
       // Sums of z times the entries, from the group's leader to the lane before this one.
       const unsigned leaders = ballot(0xffffffffu, item.leads) << (31 - warp.rank);

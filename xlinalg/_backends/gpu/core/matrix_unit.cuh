@@ -4,24 +4,28 @@
 //
 // Lane 4 g + t of a warp holds entries (g, t) and (g + 8, t) of a 16 x 4 left factor, and (t, g) of
 // a 4 x 8 right one. Of their product it holds, in this order, (g, 2 t), (g, 2 t + 1), (g + 8, 2 t)
-// and (g + 8, 2 t + 1). The forms without PTX are for the emulator, and far too slow for a GPU.
+// and (g + 8, 2 t + 1). The forms without PTX are for the emulator: no other GPU compiles this.
 #pragma once
 #include "_backends/gpu/core/instructions.cuh"
 #include "_backends/gpu/core/pack.cuh"
 
-#if XL_COMPLEX
-using Wide = Complex<double>;
-XL_INLINE Wide widened(Scalar z) { return {z.re, z.im}; }
-XL_INLINE Scalar narrowed(Wide z) { return {Real(z.re), Real(z.im)}; }
-#else
-using Wide = double;
-XL_INLINE Wide widened(Scalar x) { return x; }
-XL_INLINE Scalar narrowed(Wide x) { return Real(x); }
-#endif
-
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1030
 XL_INLINE void add_real_product(double top, double bottom, double right, double (&sums)[4]) {
   matrix_multiply_add(top, bottom, right, sums[0], sums[1], sums[2], sums[3]);
+}
+
+// A cast would spend a second instruction on flushing subnormal numbers.
+XL_INLINE double widened_part(double x) { return x; }
+XL_INLINE double widened_part(float x) {
+  double wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(x));
+  return wide;
+}
+XL_INLINE Real narrowed_part(double x) {
+  if constexpr (sizeof(Real) == 8) return x;
+  float narrow;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(narrow) : "d"(x));
+  return narrow;
 }
 
 // Starts to copy an aligned item to shared memory, or zeros unless it `exists`.
@@ -29,7 +33,8 @@ template <class Item>
 XL_INLINE void start_copy(Item* to, const Item* from, bool exists = true) {
   const unsigned place = __cvta_generic_to_shared(to), size = exists ? sizeof(Item) : 0;
   if constexpr (sizeof(Item) == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from), "r"(size));
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(place), "l"(from),
+                 "r"(size));
   else
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(place), "l"(from),
                  "n"(sizeof(Item)), "r"(size));
@@ -42,15 +47,10 @@ XL_INLINE void await_copy_groups() {
 }
 #else
 XL_INLINE void add_real_product(double top, double bottom, double right, double (&sums)[4]) {
-  const Warp32 warp;
-#pragma unroll 1
-  for (int k = 0; k < 4; ++k) {
-    const int row = warp.rank / 4 * 4 + k, column = warp.rank % 4 * 8 + k;
-    const double a[] = {warp.broadcast(top, row), warp.broadcast(bottom, row)};
-    const double b[] = {warp.broadcast(right, column), warp.broadcast(right, column + 4)};
-    for (int i = 0; i < 4; ++i) sums[i] = multiply_add(a[i / 2], b[i % 2], sums[i]);
-  }
+  emulated_matrix_unit(top, bottom, right, sums);
 }
+XL_INLINE double widened_part(Real x) { return x; }
+XL_INLINE Real narrowed_part(double x) { return Real(x); }
 
 template <class Item>
 XL_INLINE void start_copy(Item* to, const Item* from, bool exists = true) {
@@ -61,11 +61,23 @@ template <int Pending>
 XL_INLINE void await_copy_groups() {}
 #endif
 
+#if XL_COMPLEX
+using Wide = Complex<double>;
+XL_INLINE Wide widened(Scalar z) { return {widened_part(z.re), widened_part(z.im)}; }
+XL_INLINE Scalar narrowed(Wide z) { return {narrowed_part(z.re), narrowed_part(z.im)}; }
+#else
+using Wide = double;
+XL_INLINE Wide widened(Scalar x) { return widened_part(x); }
+XL_INLINE Scalar narrowed(Wide x) { return narrowed_part(x); }
+#endif
+
 // A lane's part of a 16 x 8 product. With REAL_PRODUCTS = 3 a complex product takes three real
 // ones, as Gauss's does. Its error is then small beside its modulus, but not beside each part.
 class UnitTile {
  public:
-  XL_INLINE void set(int i, Wide entry) { re_[i] = real(entry), im_[i] = imag(entry), both_[i] = 0; }
+  XL_INLINE void set(int i, Wide entry) {
+    re_[i] = real(entry), im_[i] = imag(entry), both_[i] = 0;
+  }
 
   XL_INLINE Wide operator[](int i) const {
 #if XL_COMPLEX

@@ -31,7 +31,8 @@ struct UnitSlab {
   static constexpr int kStride = kLength + (kAlongDepth ? 4 : 32 / sizeof(Scalar));
   static constexpr int kSize = kLines * kStride;
   static constexpr int kAcross = smaller(kLength, 32), kDown = kUnitThreads / kAcross;
-  static_assert(DEPTH <= 32 && kLength % kAcross == 0 && kLines % kDown == 0, "the threads must tile a slab");
+  static_assert(DEPTH <= 32 && kLength % kAcross == 0 && kLines % kDown == 0,
+                "the threads must tile a slab");
 
   static XL_INLINE void fetch(const Source& source, int first_k, Scalar* slab) {
     const int line = threadIdx.x / kAcross, place = threadIdx.x % kAcross;
@@ -48,8 +49,8 @@ struct UnitSlab {
                                : source.has(first_k + line + i, place + j));
   }
   static XL_INLINE Wide entry(const Scalar* slab, int k, int index) {
-    const Scalar stored = slab[kAlongDepth ? index * kStride + k : k * kStride + index];
-    return widened(Source::kConjugated ? conj(stored) : stored);
+    const Wide stored = widened(slab[kAlongDepth ? index * kStride + k : k * kStride + index]);
+    return Source::kConjugated ? conj(stored) : stored;
   }
 };
 
