@@ -64,6 +64,14 @@ def test_deflated_vectors(kernels, rng, family):
     accuracy.assert_eigh(a, *kernels.call(xlinalg.eigh, a, subset_by_index=(40, 70), route=ROUTE))
 
 
+def test_errors_in_sums_of_equal_terms_do_not_add_up(kernels):
+    """In plain sums they grow faster than the bound, of which they take half at order 180."""
+    for n in (180, 1500, 4200) if kernels.is_real_gpu else (180,):
+        a = kernels.put(np.stack([np.ones((n, n)), 0.3 + np.eye(n)]).astype("complex128"))
+        w, v = xlinalg.eigh(a, subset_by_index=(n - 2, n - 1), route=ROUTE)
+        assert accuracy.residual(a, w, v).max() <= 1.25
+
+
 def test_matrices_take_turns_and_spare_each_other(rng):
     target, a = targets.Emulator(), hermitian(rng, 9, 70, "complex128")
     a[0, -1, -2] = np.nan

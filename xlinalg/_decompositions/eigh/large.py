@@ -44,7 +44,7 @@ def plan_two_stages(schedule: Schedule[Hermitian]) -> None:
         divide_and_conquer(schedule, reduced, on_unit=True)
     with schedule.stage():
         band_vectors.apply(schedule, chased)
-    back_transform.apply_blocks(schedule, reduced, on_unit=True)
+    back_transform.apply(schedule, reduced, on_unit=True)
 
 
 def _supports_two_stages(device: Gpu, task: Task) -> str | None:

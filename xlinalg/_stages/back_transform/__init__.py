@@ -35,12 +35,14 @@ UNIT_SHAPES = {
 UNIT_ORDERS = {"f": 1000, "d": 1000, "F": 1000, "D": 1000}
 
 
-def apply(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
-    if schedule.job.n <= COLUMN_ORDERS[schedule.job.dtype.char]:
+def apply(schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool = False) -> None:
+    """`on_unit` gives any products to the matrix unit, even if they are small."""
+    job = schedule.job
+    if job.n <= COLUMN_ORDERS[job.dtype.char]:
         _reflect_columns(schedule, reduced)
-    else:
-        is_large = schedule.job.n >= UNIT_ORDERS[schedule.job.dtype.char]
-        apply_blocks(schedule, reduced, on_unit=is_large and has_matrix_unit(schedule.facts))
+        return
+    is_large = job.n >= UNIT_ORDERS[job.dtype.char] and has_matrix_unit(schedule.facts)
+    _reflect_blocks(schedule, reduced, on_unit or is_large)
 
 
 def _power_of_two_above(value: int) -> int:
@@ -153,7 +155,7 @@ def _block_width(job: Hermitian) -> int:
     return 64 if job.n <= 385 else 256 if job.n > 1536 and job.dtype.kind == "f" else 128
 
 
-def apply_blocks(schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool) -> None:
+def _reflect_blocks(schedule: Schedule[Hermitian], reduced: Reduced, on_unit: bool) -> None:
     job, facts = schedule.job, schedule.facts
     n, batch, count = job.n, job.batch, job.count
     width = _block_width(job)

@@ -17,7 +17,7 @@ project(const Scalar* transposes, int n, int block, const Scalar* vectors, int c
   const int rows = WIDTH - tile.row, columns = count - tile.column;
   if (are_unwanted(matrix, count, tile.column, kUnitColumns, INTERVAL_ARGUMENTS)) return;
   transposes += projector_start(matrix, n, block) + first * WIDTH + tile.row;
-  UnitSums sums(rows, columns);
+  UnitSums<> sums(rows, columns);
   sums.add(
       Factor<false>{transposes, WIDTH, depth, rows},
       Factor<false>{vectors + (matrix * n + first) * count + tile.column, count, depth, columns},
@@ -41,7 +41,7 @@ subtract(const Scalar* matrices, int ld, int n, int block, const Scalar* shadows
   const int first = first_of_block(n, block) + skipped;
   const Target target{vectors + (matrix * n + tile.row) * count + tile.column, count, rows,
                       columns};
-  UnitSums sums(rows, columns);
+  UnitSums<> sums(rows, columns);
   sums.load_negated(target);
   shadows += (matrix * WIDTH + skipped) * count + tile.column;
   sums.add(

@@ -15,7 +15,7 @@ project_products(const Scalar* panels, int ld, int order, const Scalar* products
   const unsigned spans = ceil_div(order, span);
   const long long part = blockIdx.x / spans;
   const int first = blockIdx.x % spans * span, depth = smaller(span, order - first);
-  UnitSums sums(kBand, kBand);
+  UnitSums<true> sums(kBand, kBand);
   sums.add(Factor<true, true>{panel_part(panels, part / parts, ld, kV) + first, ld, depth, kBand},
            Factor<true>{products + part * kBand * ld + first, ld, depth, kBand}, depth);
   sums.store(Target{squares + 1LL * blockIdx.x * kSquare, kBand, kBand, kBand});
@@ -46,7 +46,7 @@ complete_panel(Scalar* panels, int ld, int order, const Scalar* products, int pa
   Scalar* const w = panel_part(panels, tile.problem, ld, kW) + tile.column;
   const Scalar* const y = panel_part(panels, tile.problem, ld, kY) + tile.column;
   products += tile.problem * parts * kBand * ld + tile.column;
-  UnitSums sums(kBand, columns);
+  UnitSums<> sums(kBand, columns);
 #pragma unroll 2
   for (int part = 0; part < parts; ++part, products += kBand * ld)
     sums.add_entries(

@@ -18,7 +18,7 @@ multiply_panel(const Scalar* triangles, int n, int ld, int order, const Scalar* 
   const int turn = larger(first, smaller(tile.row + kUnitRows, end));
   const Scalar* const a = triangles + matrix * n * ld;
   const Scalar* const v = panel_part(panels, matrix, ld, kV);
-  UnitSums sums(rows, kBand);
+  UnitSums<true> sums(rows, kBand);
   sums.add(Factor<true>{a + 1LL * tile.row * ld + first, ld, turn - first, rows},
            Factor<true>{v + first, ld, turn - first, kBand}, turn - first);
   __syncthreads();

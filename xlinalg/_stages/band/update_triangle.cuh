@@ -14,7 +14,7 @@ update_triangle(Scalar* triangles, int n, int ld, int order, const Scalar* panel
   if (column >= round_up(row + kUnitRows, diagonal)) return;
   const int rows = order - row, columns = order - column;
   const Target target{triangles + (matrix * n + row) * ld + column, ld, rows, columns};
-  UnitSums sums(rows, columns);
+  UnitSums<> sums(rows, columns);
   sums.load_negated(target);
   sums.add(Factor<false>{panel_part(panels, matrix, ld, kY) + row, ld, 2 * kBand, rows},
            Factor<false, true>{panel_part(panels, matrix, ld, kW) + column, ld, 2 * kBand, columns},

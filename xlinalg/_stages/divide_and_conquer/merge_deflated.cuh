@@ -161,7 +161,7 @@ root_vectors(MERGE_PARAMETERS, const Real* vectors, const Real* factors, int wid
   const int rows = own.size_of(half) - tile.row, roots = own.lengths->roots - tile.column;
   if (rows <= 0 || roots <= 0) return;
   const long long first = own.first + own.start_of(half);
-  UnitSums sums(rows, roots);
+  UnitSums<> sums(rows, roots);
   sums.add(KeptColumns{{vectors + (first + tile.row) * stride, stride, depth, rows},
                        own.kept + own.start_of(half)},
            Factor<false>{factors + first * width + tile.column, width, depth, roots}, depth);

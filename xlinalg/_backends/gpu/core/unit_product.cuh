@@ -72,6 +72,9 @@ struct Target {
   XL_INLINE Pair& pair_at(int m, int n) const { return reinterpret_cast<Pair&>(at(m, n)); }
 };
 
+// The rounding errors in a sum of many equal terms add up. With `Compensated` they do not, for
+// twice the registers. Single precision has digits to spare.
+template <bool Compensated = false>
 class UnitSums {
  public:
   // The warps beyond these rows and columns only help to fetch.
@@ -116,8 +119,11 @@ class UnitSums {
       }
       close_copy_group();
       stage = stage == STAGES - 1 ? 0 : stage + 1;
-      if (k >= 0 && works_) add_slabs<SlabA, SlabB>(slabs(stage), slabs(stage) + SlabA::kSize);
+      if (k < 0 || !works_) continue;
+      add_slabs<SlabA, SlabB>(slabs(stage), slabs(stage) + SlabA::kSize);
+      if (kCarries && (k + DEPTH) % kCarryDepth == 0) carry();
     }
+    recall_totals();
   }
 
   // Calls `put(m, n, sum)` for each of the lane's entries.
@@ -142,12 +148,38 @@ class UnitSums {
   }
 
  private:
+  static constexpr bool kCarries = Compensated && sizeof(Real) == 8;
+  static constexpr int kCarryDepth = 32;
   static constexpr int kDown = WARP_ROWS / 16, kAcross = WARP_COLUMNS / 8;
   const int g_ = threadIdx.x % 32 / 4, t_ = threadIdx.x % 4;
   const int row_ = threadIdx.x / 32 / WARPS_ACROSS * WARP_ROWS;
   const int column_ = threadIdx.x / 32 % WARPS_ACROSS * WARP_COLUMNS;
   const bool works_;
   UnitTile tiles_[kDown][kAcross];
+  Wide totals_[kDown][kAcross][4] = {};
+
+  // Moves the sums to the totals, and keeps what rounding lost there, as in Kahan's summation.
+  XL_INLINE void carry() {
+#pragma unroll
+    for (int i = 0; i < 4 * kDown * kAcross; ++i) {
+      UnitTile& tile = tiles_[i / 4 / kAcross][i / 4 % kAcross];
+      Wide& total = totals_[i / 4 / kAcross][i / 4 % kAcross][i % 4];
+      const Wide before = total, part = tile[i % 4];
+      total += part;
+      tile.set(i % 4, part + (before - total));
+    }
+  }
+
+  XL_INLINE void recall_totals() {
+    if constexpr (!kCarries) return;
+#pragma unroll
+    for (int i = 0; i < 4 * kDown * kAcross; ++i) {
+      UnitTile& tile = tiles_[i / 4 / kAcross][i / 4 % kAcross];
+      Wide& total = totals_[i / 4 / kAcross][i / 4 % kAcross][i % 4];
+      tile.set(i % 4, tile[i % 4] + total);
+      total = 0;
+    }
+  }
 
   template <class Visit>
   XL_INLINE void each_pair(Visit visit) {
