@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import (
@@ -21,12 +23,35 @@ from xlinalg._stages.tridiagonalize import tridiagonalize
 _supports_order = for_orders(SMALL_ORDER + 1)
 
 
+class Crossover(NamedTuple):
+    """The problems from this order on whose stack has at least so many entries."""
+
+    order: int
+    entries: int
+
+    def is_reached(self, n: int, batch: int) -> bool:
+        return n >= self.order and batch * n * n >= self.entries
+
+
+# Each by dtype: where two stages take over with and without vectors, and where one stage gives its
+# products to the matrix unit. Without an entry they never do.
+TWO_STAGE_PAIRS: dict[str, Crossover] = {}
+TWO_STAGE_VALUES: dict[str, Crossover] = {}
+UNIT_PRODUCTS: dict[str, Crossover] = {}
+
+
+def _is_beyond(table: dict[str, Crossover], problem: Task | Hermitian) -> bool:
+    crossover = table.get(problem.dtype.char)
+    return crossover is not None and crossover.is_reached(problem.n, problem.batch)
+
+
 @for_eigh
 def plan_pairs(schedule: Schedule[Hermitian]) -> None:
     reduced = tridiagonalize(schedule)
+    on_unit = has_matrix_unit(schedule.facts) and _is_beyond(UNIT_PRODUCTS, schedule.job)
     with schedule.stage():
-        divide_and_conquer(schedule, reduced)
-    back_transform.apply(schedule, reduced)
+        divide_and_conquer(schedule, reduced, on_unit=on_unit)
+    back_transform.apply(schedule, reduced, on_unit=on_unit)
 
 
 @for_eigh
@@ -54,7 +79,7 @@ def _supports_two_stages(device: Gpu, task: Task) -> str | None:
 
 
 def _prefers_two_stages(device: Gpu, task: Task) -> bool:
-    return False
+    return _is_beyond(TWO_STAGE_PAIRS if task.options.vectors else TWO_STAGE_VALUES, task)
 
 
 def _supports_pairs(device: Gpu, task: Task) -> str | None:
@@ -76,7 +101,7 @@ METHODS = (
     kernel_method(
         "two_stage",
         "large_hermitian",
-        "n > 32: reduction to a band and then to a tridiagonal, for the largest problems",
+        "n > 32: reduction to a band and then to a tridiagonal, on an H100",
         plan_two_stages,
         _supports_two_stages,
         _prefers_two_stages,

@@ -8,7 +8,7 @@ from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES, ProductShape, product_shape
 from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
 from xlinalg._stages.hermitian import Hermitian, Reduced, wanted_interval
-from xlinalg._stages.matrix_unit import UnitShape, has_matrix_unit
+from xlinalg._stages.matrix_unit import UnitShape
 
 _STAGED_BYTES = 16 * 1024
 _COLUMN_THREADS = 128
@@ -32,17 +32,14 @@ UNIT_SHAPES = {
     "F": UnitShape(2, 2, 32, 16, 16, 3, 3, 3),
     "D": UnitShape(4, 2, 32, 32, 8, 4, 1, 3),
 }
-UNIT_ORDERS = {"f": 1000, "d": 1000, "F": 1000, "D": 1000}
 
 
 def apply(schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool = False) -> None:
-    """`on_unit` gives any products to the matrix unit, even if they are small."""
-    job = schedule.job
-    if job.n <= COLUMN_ORDERS[job.dtype.char]:
+    """`on_unit` gives any products to the matrix unit, which the device must then have."""
+    if schedule.job.n <= COLUMN_ORDERS[schedule.job.dtype.char]:
         _reflect_columns(schedule, reduced)
-        return
-    is_large = job.n >= UNIT_ORDERS[job.dtype.char] and has_matrix_unit(schedule.facts)
-    _reflect_blocks(schedule, reduced, on_unit or is_large)
+    else:
+        _reflect_blocks(schedule, reduced, on_unit)
 
 
 def _power_of_two_above(value: int) -> int:

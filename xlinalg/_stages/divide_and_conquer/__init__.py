@@ -54,7 +54,7 @@ def divide_and_conquer(
 ) -> None:
     """Fill the stack's values, and its vectors with those of the tridiagonal matrices.
 
-    `on_unit` gives the last merge to the matrix unit even if it is small.
+    `on_unit` gives the last merges to the matrix unit, which the device must then have.
     """
     job = schedule.job
     n, entries, real = job.n, job.batch * job.n, job.real_dtype.itemsize
@@ -98,7 +98,7 @@ def divide_and_conquer(
             cooperative=crew > 1,
         )
 
-        if (on_unit and level == 0) or deflated.pays(schedule, level):
+        if on_unit and deflated.takes(schedule, level):
             result = (merged.width, merged.address, merged.parts)
             deflated.merge_vectors(schedule, level, records, halves.address, factors, result)
             continue

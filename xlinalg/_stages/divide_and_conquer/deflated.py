@@ -5,7 +5,7 @@ from __future__ import annotations
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.schedule import Address, Argument, Schedule
 from xlinalg._stages.hermitian import Hermitian
-from xlinalg._stages.matrix_unit import UnitShape, has_matrix_unit
+from xlinalg._stages.matrix_unit import UnitShape
 
 SHAPES = {4: UnitShape(2, 2, 64, 32, 16, 3, 2), 8: UnitShape(2, 2, 64, 32, 16, 3, 2)}
 LEAST_SIZE = 400
@@ -13,12 +13,11 @@ LEAST_WORK = 2**31
 _ROWS_AT_ONCE = 8
 
 
-def pays(schedule: Schedule[Hermitian], level: int) -> bool:
-    """Whether a level's products are worth two more launches."""
+def takes(schedule: Schedule[Hermitian], level: int) -> bool:
+    """The last level, and those whose products are worth two more launches."""
     job = schedule.job
     size = blocks_for(job.n, 1 << level)
-    is_large = size >= LEAST_SIZE and job.batch * job.n * size**2 >= LEAST_WORK
-    return is_large and has_matrix_unit(schedule.facts)
+    return level == 0 or (size >= LEAST_SIZE and job.batch * job.n * size**2 >= LEAST_WORK)
 
 
 def merge_vectors(
