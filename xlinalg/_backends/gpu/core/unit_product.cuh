@@ -123,7 +123,7 @@ class UnitSums {
       add_slabs<SlabA, SlabB>(slabs(stage), slabs(stage) + SlabA::kSize);
       if (kCarries && (k + DEPTH) % kCarryDepth == 0) carry();
     }
-    recall_totals();
+    if constexpr (kCarries) recall_totals();
   }
 
   // Calls `put(m, n, sum)` for each of the lane's entries.
@@ -171,7 +171,6 @@ class UnitSums {
   }
 
   XL_INLINE void recall_totals() {
-    if constexpr (!kCarries) return;
 #pragma unroll
     for (int i = 0; i < 4 * kDown * kAcross; ++i) {
       UnitTile& tile = tiles_[i / 4 / kAcross][i / 4 % kAcross];
