@@ -41,11 +41,5 @@ struct Mailbox {
 
 template <class Look>
 XL_INLINE void wait_until(Look has_come) {
-  int spins = 0;
-  while (!has_come()) {
-    pause_spinning();
-#ifdef __CUDA_ARCH__
-    if (++spins > 1 << 22) __trap();  // TEMPORARY
-#endif
-  }
+  while (!has_come()) pause_spinning();
 }
