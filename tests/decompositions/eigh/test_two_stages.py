@@ -9,7 +9,8 @@ from tests.emulator import H100, MI300
 from tests.soak import cases
 from tests.support import accuracy, matrices, pencils, targets
 from tests.support.calls import method_named, task_of
-from xlinalg._backends.gpu.schedule import schedule_for
+from xlinalg._backends.gpu.schedule import Schedule, schedule_for
+from xlinalg._decompositions.eigh import large
 from xlinalg._engine import routing
 from xlinalg._stages import band
 from xlinalg._stages.matrix_unit import has_matrix_unit
@@ -106,6 +107,25 @@ def test_launches_and_workspace_stay_within_bounds(function, batch, dtype):
             assert launch.shared_bytes <= H100.shared_bytes
             if launch.cooperative:
                 assert launch.blocks <= H100.processors * launch.module.defines["BLOCKS"]
+
+
+def test_crossovers_choose_the_method_and_the_products(monkeypatch):
+    def entries(facts, function, n, batch):
+        task = task_of(function, "float64", n, batch)
+        schedule = Schedule(facts, task)
+        routing.choose(emulator.EmulatedGpu(facts), task, may_wait=False).solve.planner(schedule)
+        return {launch.entry for launch in schedule.launches} & {"chase_band", "root_vectors"}
+
+    monkeypatch.setitem(large.TWO_STAGE_VALUES, "d", large.Crossover(500, 4 * 500**2))
+    monkeypatch.setitem(large.TWO_STAGE_PAIRS, "d", large.Crossover(700, 0))
+    monkeypatch.setitem(large.UNIT_PRODUCTS, "d", large.Crossover(600, 0))
+    assert entries(H100, xlinalg.eigvalsh, 500, 4) == {"chase_band"}
+    assert entries(H100, xlinalg.eigh, 600, 4) == {"root_vectors"}
+    assert entries(H100, xlinalg.eigh, 700, 4) == {"chase_band", "root_vectors"}
+    assert not entries(H100, xlinalg.eigvalsh, 500, 3)
+    assert not entries(H100, xlinalg.eigvalsh, 499, 9)
+    assert not entries(H100, xlinalg.eigh, 599, 4)
+    assert not entries(H100._replace(architecture="sm_89"), xlinalg.eigh, 700, 4)
 
 
 def test_it_says_why_it_cannot_serve():

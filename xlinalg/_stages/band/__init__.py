@@ -11,7 +11,7 @@ from xlinalg._stages.hermitian import Hermitian, Reduced
 
 
 def largest_order(facts: DeviceFacts, dtype: DType) -> int:
-    """Both stages hold kBand columns of a matrix in the device's registers."""
+    """Both stages hold 32 columns of a matrix in the device's registers."""
     return min(panels.largest_order(facts, dtype), chase.largest_order(facts, dtype))
 
 
