@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import (
@@ -10,26 +12,74 @@ from xlinalg._backends.gpu.schedule import (
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
 from xlinalg._decompositions.eigh.planning import for_eigh
-from xlinalg._stages import back_transform
+from xlinalg._stages import back_transform, band
+from xlinalg._stages.band import vectors as band_vectors
 from xlinalg._stages.bisection import bisect
 from xlinalg._stages.divide_and_conquer import divide_and_conquer
 from xlinalg._stages.hermitian import Hermitian
+from xlinalg._stages.matrix_unit import has_matrix_unit
 from xlinalg._stages.tridiagonalize import tridiagonalize
 
 _supports_order = for_orders(SMALL_ORDER + 1)
 
 
+class Crossover(NamedTuple):
+    """The problems from this order on whose stack has at least so many entries."""
+
+    order: int
+    entries: int
+
+    def is_reached(self, n: int, batch: int) -> bool:
+        return n >= self.order and batch * n * n >= self.entries
+
+
+# Each by dtype: where two stages take over with and without vectors, and where one stage gives its
+# products to the matrix unit. Without an entry they never do.
+TWO_STAGE_PAIRS: dict[str, Crossover] = {}
+TWO_STAGE_VALUES: dict[str, Crossover] = {}
+UNIT_PRODUCTS: dict[str, Crossover] = {}
+
+
+def _is_beyond(table: dict[str, Crossover], problem: Task | Hermitian) -> bool:
+    crossover = table.get(problem.dtype.char)
+    return crossover is not None and crossover.is_reached(problem.n, problem.batch)
+
+
 @for_eigh
 def plan_pairs(schedule: Schedule[Hermitian]) -> None:
     reduced = tridiagonalize(schedule)
+    on_unit = has_matrix_unit(schedule.facts) and _is_beyond(UNIT_PRODUCTS, schedule.job)
     with schedule.stage():
-        divide_and_conquer(schedule, reduced)
-    back_transform.apply(schedule, reduced)
+        divide_and_conquer(schedule, reduced, on_unit=on_unit)
+    back_transform.apply(schedule, reduced, on_unit=on_unit)
 
 
 @for_eigh
 def plan_values(schedule: Schedule[Hermitian]) -> None:
     bisect(schedule, tridiagonalize(schedule))
+
+
+@for_eigh
+def plan_two_stages(schedule: Schedule[Hermitian]) -> None:
+    reduced, chased = band.tridiagonalize(schedule)
+    if not schedule.job.has_vectors:
+        bisect(schedule, reduced)
+        return
+    with schedule.stage():
+        divide_and_conquer(schedule, reduced, on_unit=True)
+    with schedule.stage():
+        band_vectors.apply(schedule, chased)
+    back_transform.apply(schedule, reduced, on_unit=True)
+
+
+def _supports_two_stages(device: Gpu, task: Task) -> str | None:
+    if not has_matrix_unit(device.facts):
+        return "needs the double-precision matrix unit of an H100, and cooperative launches"
+    return for_orders(SMALL_ORDER + 1, band.largest_order(device.facts, task.dtype))(device, task)
+
+
+def _prefers_two_stages(device: Gpu, task: Task) -> bool:
+    return _is_beyond(TWO_STAGE_PAIRS if task.options.vectors else TWO_STAGE_VALUES, task)
 
 
 def _supports_pairs(device: Gpu, task: Task) -> str | None:
@@ -48,6 +98,14 @@ def prefers(device: Gpu, task: Task) -> bool:
 
 
 METHODS = (
+    kernel_method(
+        "two_stage",
+        "large_hermitian",
+        "n > 32: reduction to a band and then to a tridiagonal, on an H100",
+        plan_two_stages,
+        _supports_two_stages,
+        _prefers_two_stages,
+    ),
     kernel_method(
         "divide_and_conquer",
         "large_hermitian",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
+from xlinalg._stages.divide_and_conquer import deflated
 from xlinalg._stages.hermitian import Hermitian, Reduced, audit, lanes_per_value
 
 _PIECE_ORDER = 64
@@ -48,8 +49,13 @@ def _piece_order(schedule: Schedule[Hermitian]) -> int:
     return large if fits and is_long else _PIECE_ORDER
 
 
-def divide_and_conquer(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
-    """Fill the stack's values, and its vectors with those of the tridiagonal matrices."""
+def divide_and_conquer(
+    schedule: Schedule[Hermitian], reduced: Reduced, *, on_unit: bool = False
+) -> None:
+    """Fill the stack's values, and its vectors with those of the tridiagonal matrices.
+
+    `on_unit` gives the last merges to the matrix unit, which the device must then have.
+    """
     job = schedule.job
     n, entries, real = job.n, job.batch * job.n, job.real_dtype.itemsize
     results = _Vectors(job.vectors, job.count, job.dtype.itemsize // real)
@@ -91,6 +97,11 @@ def divide_and_conquer(schedule: Schedule[Hermitian], reduced: Reduced) -> None:
             *(reduced.exponents, job.status, crew, barriers[level]),
             cooperative=crew > 1,
         )
+
+        if on_unit and deflated.takes(schedule, level):
+            result = (merged.width, merged.address, merged.parts)
+            deflated.merge_vectors(schedule, level, records, halves.address, factors, result)
+            continue
 
         across = blocks_for(merged.width, 256)
         schedule.launch(
