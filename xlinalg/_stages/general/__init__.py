@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._backends.gpu.device import blocks_for
+from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.method import for_orders
 from xlinalg._backends.gpu.product import ProductShape
 from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
@@ -60,7 +60,9 @@ def start(
     most_strips = 2 * blocks_for(n, TILE) + 1
     shares = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
     job = chosen.chain.job_bytes(dtype) // dtype.itemsize if chosen.crew > 1 else 0
-    scratch = max(3 * panels.columns * padded + shares, job)
+    if chosen.chain.eager_lines == 0:
+        job = chosen.chain.board_bytes(dtype, padded) // dtype.itemsize
+    scratch = round_up(max(3 * panels.columns * padded + shares, job), 128 // dtype.itemsize)
 
     def for_each(size: int) -> Address:
         return schedule.reserve(task.batch * size)

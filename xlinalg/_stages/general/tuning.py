@@ -68,9 +68,16 @@ class Chain(NamedTuple):
         log = self.window_steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
         return 2 * PACK_BYTES + max(log, self.deflation_order**2 * dtype.itemsize)
 
+    def board_bytes(self, dtype: DType, padded: int) -> int:
+        log = (padded + 3 * self.bulges) * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
+        return 128 + self.deflation_order**2 * dtype.itemsize + log
+
     def shared_bytes(self, dtype: DType) -> int:
         """The size of `IterationStage` in iteration.cuh, or a little more."""
         sweep = self.window_order * self.window_stride(dtype)
+        if self.eager_lines == 0:
+            blocks = self.bulges * (self.bulges + 1) // 2
+            sweep = 14 * blocks + 20 * self.bulges + 20 + self.window_steps * (self.window_steps + 3)
         deflation = 2 * self.deflation_order * (self.deflation_order + 3)
         entries = max(sweep, deflation) + 4 * self.bulges
         return self.job_bytes(dtype) + entries * dtype.itemsize + self.threads // 2
@@ -83,6 +90,7 @@ class Tuning(NamedTuple):
     chain: Chain
     crew: int
     """The blocks for one matrix's QR iteration."""
+    postponed_rows: int
 
 
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
@@ -90,7 +98,7 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
     if crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96):
         crew = 1
-    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew)
+    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew, round_up(n, 4))
 
 
 CHAINS = {

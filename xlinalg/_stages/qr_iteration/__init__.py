@@ -12,15 +12,16 @@ def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
     dtype, chain = job.dtype, job.tuning.chain
     defines = {name.upper(): value for name, value in chain._asdict().items()} | {
         "WINDOW_STRIDE": chain.window_stride(dtype),
-        "HAS_HELPERS": job.tuning.crew > 1,
+        "HAS_HELPERS": job.tuning.crew > 1 and chain.eager_lines > 0,
         "SHARED_BYTES": chain.shared_bytes(dtype),
-        "JOB_BYTES": chain.job_bytes(dtype),
+        "HAS_FRAME": chain.eager_lines == 0,
     }
     schedule.launch(
         Module("general_schur", dtype, defines),
         (job.batch, job.tuning.crew),
         chain.threads,
         *(*job.head, job.z, job.scratch, job.scratch_stride, job.scaled_values, values, job.status),
+        job.tuning.postponed_rows,
         entry="iterate_to_schur",
         shared_bytes=chain.shared_bytes(dtype),
     )

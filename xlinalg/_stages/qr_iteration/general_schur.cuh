@@ -11,20 +11,19 @@
 #include "_stages/qr_iteration/single_bulge.cuh"
 #include "_stages/qr_iteration/iteration.cuh"
 
-static_assert(sizeof(IterationStage) <= SHARED_BYTES && sizeof(Job) <= JOB_BYTES);
+static_assert(sizeof(IterationStage) <= SHARED_BYTES);
 
 XL_KERNEL(THREADS, RESIDENT_BLOCKS)
 iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Scalar* scratch,
-                 int scratch_stride, Value* scaled_values, Value* values, Status* status) {
+                 int scratch_stride, Value* scaled_values, Value* values, Status* status, int postponed_rows) {
   Record& record = records[blockIdx.x];
   if (!record.is_wanted) return;
   IterationStage& stage = *shared_memory<IterationStage>();
   Workers workers{{{own(hs, padded * padded), padded}, own(zs, padded * padded), n},
                   stage.transformation,
-                  *reinterpret_cast<Job*>(own(scratch, scratch_stride)),
-                  {record.roster, stage.helpers_slot, !HAS_HELPERS}};
+                  own(scratch, scratch_stride), record.roster, stage.helpers_slot, postponed_rows};
   Value* const eigenvalues = own(scaled_values, n);
-  if (workers.helpers.rank > 0) {
+  if (!workers.is_leader()) {
     workers.help();
   } else if (iterate(stage, workers, eigenvalues)) {
     const Team team{stage.team_scratch};
@@ -39,5 +38,5 @@ iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Sca
   } else if (threadIdx.x == 0) {
     status[blockIdx.x] = kNotConverged;
   }
-  workers.helpers.leave();
+  workers.leave();
 }

@@ -5,7 +5,12 @@
 // for each conjugate pair of a real H. The leading block takes part.
 #pragma once
 #include "_stages/qr_iteration/deflation.cuh"
+// Either gives `SweepStage`, `Workers` and `run_sweep`.
+#if HAS_FRAME
+#include "_stages/qr_iteration/long_sweep.cuh"
+#else
 #include "_stages/qr_iteration/sweep.cuh"
+#endif
 
 using Team = Block<THREADS>;
 
@@ -65,7 +70,7 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
   }
   if (team.rank == 0 && first > block.first) h(0, -1) = window(0, -1);
   const Range lines = workers.matrices.z ? Range{0, workers.matrices.n} : Range{block.first, end};
-  workers.start({{lines.first, first}, {end, lines.end}, {first, end}, {}}, false, 0);
+  workers.start_change_of_basis({{lines.first, first}, {end, lines.end}, {first, end}, {}}, stage.transformation);
   return outcome;
 }
 
@@ -79,7 +84,7 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
   while (last >= 0 && stalls < kMostStalls) {
     Span block = find_active_block(team, h, last, stalls > kStalledAfter);
     auto [deflated, bulges] = deflate_early(team, stage, workers, block, eigenvalues);
-    workers.helpers.wait();
+    workers.wait();
     last = block.last -= deflated;
     stalls = deflated > 0 ? 0 : stalls + 1;
 
@@ -94,7 +99,7 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
         stage.shifts[team.rank] = ShiftPair::exceptional(h, block.first, row, attempt);
     }
     run_sweep(stage.sweep, workers, block, {stage.shifts, bulges});
-    workers.helpers.wait();
   }
+  workers.wait();
   return last < 0;
 }

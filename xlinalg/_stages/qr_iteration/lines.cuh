@@ -154,7 +154,7 @@ XL_INLINE void change_basis(Line line, Range entries, const Pack<Scalar>* basis)
   constexpr int kAtOnce = kDeflationOrder % 8 == 0 ? 8 : 4;
   const Lanes<kLineLanes, true> team;
   const int size = entries.size();
-  Scalar* const start = line.data + entries.first * line.stride;
+  Scalar* const start = in_global_memory(line.data + entries.first * line.stride);
   Scalar sums[kShare] = {};
   basis += team.rank;
 #pragma unroll 1

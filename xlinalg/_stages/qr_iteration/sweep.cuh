@@ -144,4 +144,5 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
     workers.start({{lines.first, top}, {end, lines.end}, entries, fronts}, true, kWindowSteps);
     sync_block();
   }
+  workers.wait();
 }

@@ -95,6 +95,15 @@ XL_INLINE float settled(float x) { return x; }
 XL_INLINE double settled(double x) { return x; }
 #endif
 
+// The pointer, which points to global memory. A function that is not inlined cannot tell that.
+template <class T>
+XL_INLINE T* in_global_memory(T* pointer) {
+#ifdef __CUDA_ARCH__
+  __builtin_assume(__isGlobal(pointer));
+#endif
+  return pointer;
+}
+
 // a + b, which the compiler may not fuse with the product that gave a or b.
 #ifdef XL_HIP
 template <class T>
