@@ -59,6 +59,8 @@ def start(
     panels, padded = chosen.panels, chosen.padded
     most_strips = 2 * blocks_for(n, TILE) + 1
     shares = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
+    if panels.has_slices:
+        shares = max(shares, bulletin_size(padded, min(panels.crew, blocks_for(padded, 8))))
     job = chosen.chain.job_bytes(dtype) // dtype.itemsize if chosen.crew > 1 else 0
     if chosen.chain.eager_lines == 0:
         job = chosen.chain.board_bytes(dtype, padded) // dtype.itemsize
@@ -84,6 +86,11 @@ def start(
             scaled_values=for_each(n * COMPLEX_DTYPES[dtype.char].itemsize),
         )
     )
+
+
+def bulletin_size(padded: int, crew: int) -> int:
+    """The entries of `Bulletin` in crew_panel.cuh."""
+    return padded + TILE * (1 + 2 * crew)
 
 
 def tile_module(file: str, dtype: DType, depth: int) -> tuple[Module, int]:

@@ -34,6 +34,7 @@ class Panels(NamedTuple):
     """The most blocks for one matrix."""
     slices: int
     """The most blocks for one strip of the update that follows."""
+    has_slices: bool
 
 
 class Chain(NamedTuple):
@@ -235,4 +236,5 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
+        has_slices=facts.platform == "cuda" and batch <= facts.processors and n > 192,
     )

@@ -2,37 +2,26 @@
 
 from __future__ import annotations
 
-from xlinalg._backends.gpu.device import blocks_for
-from xlinalg._backends.gpu.schedule import NULL, Module, Schedule
-from xlinalg._stages.general import TEAM_BYTES, General, tile_module
+from xlinalg._backends.gpu.device import blocks_for, round_up
+from xlinalg._backends.gpu.schedule import NULL, Argument, Module, Schedule
+from xlinalg._stages.general import TEAM_BYTES, General, bulletin_size, tile_module
 from xlinalg._stages.general.tuning import TILE
 
 # The share of a trailing matrix for which another block is worth telling.
 _HELPER_BYTES = 128 * 1024
 
+_SLICE_THREADS = 512
+_FEWEST_ROWS, _LONE_ROWS = 16, 128
+_CACHE_BYTES = 163 * 1024
+
 
 def reduce_to_hessenberg(schedule: Schedule[General]) -> None:
     job = schedule.job
     dtype, n, batch, panels = job.dtype, job.n, job.batch, job.tuning.panels
-    defines = {
-        "THREADS": panels.threads,
-        "RESIDENT_BLOCKS": panels.resident_blocks,
-        "ROW_LANES": panels.row_lanes,
-        "SHARED_BYTES": TEAM_BYTES,
-    }
     reflect, tile_bytes = tile_module("general_reflect", dtype, depth=4 if dtype.char == "D" else 8)
     for first in range(0, n - 2, panels.columns):
         panel = (*job.head, job.scratch, job.scratch_stride, panels.columns, first)
-        shares = (n - first) ** 2 * dtype.itemsize // _HELPER_BYTES
-        crew = min(panels.crew, shares) if shares >= 4 else 1
-        schedule.launch(
-            Module("general_panel", dtype, defines),
-            (batch, crew),
-            panels.threads,
-            *panel,
-            entry="reduce_panel",
-            shared_bytes=TEAM_BYTES,
-        )
+        (_reduce_in_slices if panels.has_slices else _reduce_with_helpers)(schedule, panel, first)
         lines = (max(2, n - first - panels.columns), first, 0 if job.z == NULL else n)
         strips = sum(blocks_for(count, TILE) for count in lines)
         slices = min(panels.slices, blocks_for(n - first, 2 * TILE))
@@ -45,3 +34,41 @@ def reduce_to_hessenberg(schedule: Schedule[General]) -> None:
                 entry="reflect_strips",
                 shared_bytes=tile_bytes,
             )
+
+
+def _reduce_with_helpers(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
+    job, panels = schedule.job, schedule.job.tuning.panels
+    defines = {
+        "THREADS": panels.threads,
+        "RESIDENT_BLOCKS": panels.resident_blocks,
+        "ROW_LANES": panels.row_lanes,
+        "SHARED_BYTES": TEAM_BYTES,
+    }
+    shares = (job.n - first) ** 2 * job.dtype.itemsize // _HELPER_BYTES
+    schedule.launch(
+        Module("general_panel", job.dtype, defines),
+        (job.batch, min(panels.crew, shares) if shares >= 4 else 1),
+        panels.threads,
+        *panel,
+        entry="reduce_panel",
+        shared_bytes=TEAM_BYTES,
+    )
+
+
+def _reduce_in_slices(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
+    job, panels, itemsize = schedule.job, schedule.job.tuning.panels, schedule.job.dtype.itemsize
+    rows = job.tuning.padded - first
+    crew = min(panels.crew, blocks_for(rows, _FEWEST_ROWS)) if rows > _LONE_ROWS else 1
+    # The lanes of a row then meet in no bank.
+    stride = round_up(blocks_for(rows, crew) - 8, 32) + 8
+    factor_bytes = panels.columns * stride * itemsize
+    fixed = TEAM_BYTES + (bulletin_size(job.tuning.padded, 1) * itemsize if crew == 1 else 0)
+    cached = min(3, max(0, min(schedule.facts.shared_bytes, _CACHE_BYTES) - fixed) // factor_bytes)
+    schedule.launch(
+        Module("crew_panel", job.dtype, {"THREADS": _SLICE_THREADS, "HEADER_BYTES": TEAM_BYTES}),
+        (job.batch, crew),
+        _SLICE_THREADS,
+        *(*panel, stride, cached),
+        shared_bytes=fixed + cached * factor_bytes,
+        cooperative=crew > 1,
+    )
