@@ -5,14 +5,14 @@
 // Out: H with a norm near one, Z, `orders`, a fresh `Record`, and the status.
 //
 // With `only_harmed` it starts over with just the matrices whose vectors balancing has harmed.
+// If general_survey.cuh has run, `scratch` holds its reports on so many `strips`.
 // `orders` gets 2 n integers a matrix: where each row came from, and the exponent that scaled it.
 #include "_backends/gpu/core/scaling.cuh"
 #include "_backends/gpu/core/status.cuh"
 #include "_stages/balance/balance.cuh"
-#include "_stages/general/record.cuh"
+#include "_stages/balance/strip_report.cuh"
 
 using Team = Block<THREADS>;
-enum Balancing { kNoBalancing, kPermute, kPermuteAndEqualize };
 static_assert(sizeof(Record) == RECORD_BYTES);
 
 // Whether balancing would plainly leave a times `scale` alone. It takes one pass to tell, where
@@ -27,7 +27,7 @@ XL_INLINE bool is_balanced(const Team& team, Matrix<const Scalar> a, int n, Real
       const Real weight = i == k ? 0 : scale;
       column += abs2(a(i, k) * weight), row += abs2(a(k, i) * weight);
     }
-    balanced &= smaller(column, row) > (equalize ? larger(column, row) / 4 : 0) + kSafeSquare<Real>;
+    balanced &= is_even(row, column, equalize);
   }
   return !team.any(!balanced);
 }
@@ -52,9 +52,26 @@ XL_INLINE void fill_padded(const Team& team, const Scalar* __restrict__ a, Real 
   }
 }
 
+// Completes the record if the survey has left H and Z as they should be.
+XL_INLINE bool adopt_survey(const Team& team, const StripReport* reports, int strips, Record& record) {
+  const Real peak = peak_of_strips(team, reports, strips);
+  if (!is_finite(peak)) return false;
+  GeneralSums<Real> sums{};
+  bool balanced = true;
+  XL_SHARE_OUT(k, team, 0, strips) {
+    const GeneralSums<Real> part = reports[k].sums;
+    sums.powers.first += part.powers.first, sums.powers.second += part.powers.second;
+    sums.squares += part.squares, balanced &= reports[k].is_balanced;
+  }
+  if (team.any(!balanced)) return false;
+  sums = {sums.powers.summed(team), team.sum(sums.squares)};
+  if (team.rank == 0) record = {1, 0, 0, scaling_exponent(peak), {}, {}, sums};
+  return true;
+}
+
 XL_KERNEL(THREADS)
 balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const Scalar* inputs,
-              int* orders, int balancing, int only_harmed, Status* status) {
+              int* orders, int balancing, int only_harmed, Status* status, const Scalar* scratch, int scratch_stride, int strips) {
   const Team team{shared_memory<Scalar>()};
   Record& record = records[blockIdx.x];
   if (only_harmed && !record.is_harmed) {
@@ -63,6 +80,13 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
   }
   const Matrix<const Scalar> a{own(inputs, n * n), n};
   const Matrix<Scalar> h{own(hs, padded * padded), padded};
+  int *const origin = own(orders, 2 * n), *const exponents = origin + n;
+  XL_SHARE_OUT(i, team, 0, n) origin[i] = i, exponents[i] = 0;
+  const auto* const reports = reinterpret_cast<const StripReport*>(own(scratch, scratch_stride));
+  if (strips > 0 && adopt_survey(team, reports, strips, record)) {
+    if (team.rank == 0) status[blockIdx.x] = kSolved;
+    return;
+  }
 
   Real peak = 0;
   bool finite = true;
@@ -82,8 +106,6 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
   fresh.exponent = scaling_exponent(peak, balanced ? 0 : kBalancingExponent<Real>);
   fill_padded(team, a.data, power_of_two<Real>(fresh.exponent), n, padded, h.data,
               own(zs, padded * padded));
-  int *const origin = own(orders, 2 * n), *const exponents = origin + n;
-  XL_SHARE_OUT(i, team, 0, n) origin[i] = i, exponents[i] = 0;
 
   if (!balanced) {
     team.sync();

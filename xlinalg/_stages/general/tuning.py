@@ -92,6 +92,7 @@ class Tuning(NamedTuple):
     crew: int
     """The blocks for one matrix's QR iteration."""
     postponed_rows: int
+    is_surveyed: bool
 
 
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
@@ -99,7 +100,7 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
     if crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96):
         crew = 1
-    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew, round_up(n, 4))
+    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew, round_up(n, 4), n > 192 and batch <= facts.processors)
 
 
 CHAINS = {
