@@ -52,6 +52,7 @@ class Chain(NamedTuple):
     """The rows and columns of the window that a lane takes without a branch."""
     deflation_order: int
     """Of the window of early deflation."""
+    looks_ahead: bool = False
 
     @property
     def window_order(self) -> int:
@@ -81,7 +82,8 @@ class Chain(NamedTuple):
             sweep = 14 * blocks + 20 * self.bulges + 20 + self.window_steps * (self.window_steps + 3)
         deflation = 2 * self.deflation_order * (self.deflation_order + 3)
         entries = max(sweep, deflation) + 4 * self.bulges
-        return self.job_bytes(dtype) + entries * dtype.itemsize + self.threads // 2
+        copy = (self.deflation_order + 1) * (self.deflation_order + 3) * dtype.itemsize
+        return max(self.job_bytes(dtype), copy + 48) + entries * dtype.itemsize + self.threads // 2
 
 
 class Tuning(NamedTuple):
@@ -98,9 +100,9 @@ class Tuning(NamedTuple):
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     chain = _fitted(facts, dtype, _chain(dtype, n, batch / facts.processors))
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
-    if crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96):
+    if (crew < _SMALLEST_CREW and chain.eager_lines) or n <= (192 if dtype.char == "f" else 96):
         crew = 1
-    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew, round_up(n, 4), n > 192 and batch <= facts.processors)
+    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, max(1, crew), round_up(n, 4) if batch > 4 else 0, n > 192 and batch <= facts.processors)
 
 
 CHAINS = {
@@ -210,6 +212,8 @@ def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
 
 
 def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
+    if n > 384:
+        return Chain(256, 2, 16, 4, 24 if dtype.char == "D" else 48, 0, 32, True)
     name = chain_name(dtype, n, matrices_per_processor)
     if name == "complex to 192" and matrices_per_processor <= 2:
         return CHAINS[name]._replace(resident_blocks=2)

@@ -6,20 +6,15 @@
 // QR on a window at the bottom of the active block turns the one entry left of the window into a
 // spike. Eigenvalues whose share of the spike is negligible have converged. The search stops at the
 // first that has not: QR finds them nearly in order, so that reordering would gain hardly any more.
-// The others only serve as shifts, and so are found roughly. The window is treated as dense, which
-// keeps every step an exact similarity all the same.
-// One warp takes part, in shared memory.
+// The others only serve as shifts, and so are found roughly, in a copy. Meanwhile another warp can
+// restore the window's Hessenberg form. One warp makes each call, in shared memory.
 #pragma once
 #include "_stages/hessenberg/hessenberg.cuh"
-#include "_stages/qr_iteration/lines.cuh"
+#include "_stages/qr_iteration/window_sweep.cuh"
 
-static_assert(kDeflationOrder <= kLanes);
-
-// The basis lies below the window, so that one lane for each row serves both. Both are padded with
-// zeros, and have a column -1 for the spike.
 struct DeflationStage {
-  static constexpr int kRows = 2 * kDeflationOrder, kStride = (kDeflationOrder + 2) | 1;
-  Scalar entries[kRows * kStride];
+  static constexpr int kStride = DeflationWindow::kStride, kSquare = kDeflationOrder * kStride;
+  Scalar entries[2 * kSquare];
 
   XL_INLINE Matrix<Scalar> window() { return {entries + 1, kStride}; }
   XL_INLINE Matrix<Scalar> basis() { return window().from(kDeflationOrder, 0); }
@@ -31,33 +26,32 @@ struct Deflation {
 
 class EarlyDeflation {
  public:
-  // In: the window of `size` rows, the identity as its basis, and `corner`, the entry left of it.
-  XL_INLINE EarlyDeflation(DeflationStage& stage, int size, Scalar corner)
-      : t(stage.window()), v(stage.basis()), size(size), corner(corner) {}
+  // `corner` is the entry left of the window.
+  XL_INLINE EarlyDeflation(DeflationWindow window, Scalar corner)
+      : window(window), t(window.t), v(window.basis()), size(window.size), corner(corner) {}
 
-  // Out: the deflated eigenvalues at their rows, and up to kBulges pairs of shifts. If anything was
-  // deflated, the window and its column -1 are in Hessenberg form again.
-  XL_INLINE Deflation run(Value* eigenvalues, ShiftPair* shifts) {
-    int last = size - 1, kept = size, bulges = 0, unpaired = -1;
-    bool is_deflating = true;
+  // With a basis, deflates: the eigenvalues go to their rows, and their number is returned.
+  // Without, finds up to kBulges pairs of shifts, and returns their number.
+  // One loop serves both, since the sweep is slow to compile.
+  XL_INLINE int run(Value* eigenvalues, ShiftPair* shifts) {
+    const bool is_deflating = window.has_basis;
+    int last = size - 1, bulges = 0, unpaired = -1;
     // Bounded: each pass lowers `last`, or raises `sweeps`.
     for (int sweeps = 1; last >= 0 && bulges < kBulges && sweeps < kMostSweeps;) {
       int first = find_start(last, is_deflating, sweeps > kStalledAfter);
       if (last - first >= 2) {
-        sweep(first, last, first_column(first, last, sweeps++));
+        sweep_window(window, first, last, first_column(first, last, sweeps++));
         continue;
       }
       if (is_deflating) {
         Value value = t(last, last);
         if (first < last) first = split_block(first, value);
-        is_deflating = has_converged(first, last, value);
-        if (is_deflating) kept = first;
+        if (!has_converged(first, last, value)) break;
         if (warp.rank == 0)
           eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
-      }
-      if (!is_deflating && first == last && unpaired < 0) {
+      } else if (first == last && unpaired < 0) {
         unpaired = last;
-      } else if (!is_deflating) {
+      } else {
         const ShiftPair pair = first < last
                                    ? ShiftPair::of_block(t.from(first, first))
                                    : ShiftPair::of_values(t(last, last), t(unpaired, unpaired));
@@ -67,8 +61,25 @@ class EarlyDeflation {
       }
       last = first - 1, sweeps = 1;
     }
-    if (kept < size) restore_hessenberg_form(kept);
-    return {size - kept, bulges};
+    return is_deflating ? size - 1 - last : bulges;
+  }
+
+  // For the spike and the `kept` rows above the deflated ones.
+  XL_INLINE void restore_hessenberg_form(int kept) const {
+    if (warp.rank < kept) t(warp.rank, -1) = corner * conj(v(0, warp.rank));
+    warp.sync();
+#pragma unroll 1
+    for (int k = 0; k + 1 < kept; ++k) {
+      const Matrix<Scalar> vector = t.from(k, k - 1);
+      const Reflector<Scalar> reflector = reflector_in_place(warp, vector, kept - k);
+      if (k + warp.rank < size)
+        reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
+      warp.sync();
+      XL_SHARE_OUT(i, warp, 0, 2 * kDeflationOrder)
+        reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
+      warp.sync();
+      if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
+    }
   }
 
  private:
@@ -76,13 +87,13 @@ class EarlyDeflation {
   static constexpr int kStalledAfter = 30, kMostSweeps = 300;
   // The fourth root of eps. Rougher shifts cost more sweeps than they save here.
   static constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
-  static constexpr int kRowsPerLane = ceil_div(DeflationStage::kRows, kLanes);
   const Warp warp;
+  const DeflationWindow window;
   const Matrix<Scalar> t, v;
   const int size;
   const Scalar corner;
 
-  // The first row of the block that ends at `last`. Only an `exact` split is set to zero.
+  // The first row of the block that ends at `last`. The split is set to zero.
   XL_INLINE int find_start(int last, bool exact, bool stalled) const {
     const int k = larger(1, last - warp.rank);
     const Real below = abs1(t(k, k - 1));
@@ -92,7 +103,7 @@ class EarlyDeflation {
         (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
     const int rank = warp.first_voter(splits & (warp.rank < last));
     warp.sync();
-    if (exact & (warp.rank == rank)) t(k, k - 1) = 0;
+    if (warp.rank == rank) t(k, k - 1) = 0;
     warp.sync();
     return rank < 0 ? 0 : last - rank;
   }
@@ -110,40 +121,6 @@ class EarlyDeflation {
     return shifts.first_column(t.from(first, first));
   }
 
-  // Reflects lines p .. p + 2 of the window. Unless `is_first`, that clears column p - 1.
-  XL_INLINE void step(int p, const Reflection& reflection, bool is_first, bool is_full) const {
-    Scalar* const column = &t(p, warp.rank);
-    const Triple old = Triple::load(column, t.row_stride, true, warp.rank < size);
-    Triple reflected = reflection.reflector.on_column(old);
-    const bool clears = !is_first & (warp.rank == p - 1);
-    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y,
-                 clears ? 0 : reflected.z};
-    reflected.store(column, t.row_stride, is_full, warp.rank < size);
-    warp.sync();
-    Triple rows[kRowsPerLane];
-    const auto exists = [&](int l) { return warp.rank + l * kLanes < DeflationStage::kRows; };
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      rows[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      reflection.reflector.on_row(rows[l]).store(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
-    warp.sync();
-  }
-
-  // Chases one bulge, which starts as `head`.
-  XL_INLINE void sweep(int first, int last, Triple head) const {
-#pragma unroll 1
-    for (int p = first; p < last; ++p) {
-      warp.sync();
-      Reflection reflection(head);
-      if (!reflection.holds) reflection = Reflection::of_any(head);
-      step(p, reflection, p == first, p + 2 <= last);
-      head = Triple::load(&t(p + 1, p), t.row_stride, p + 3 <= last);
-    }
-    warp.sync();
-  }
-
   // Makes the 2 x 2 block at (k, k) triangular, unless it is real and its eigenvalues are not.
   // Returns the first row of what is now its last block, and in `value` the last eigenvalue.
   XL_INLINE int split_block(int k, Value& value) const {
@@ -151,7 +128,8 @@ class EarlyDeflation {
     const auto values = block_eigenvalues(t(k, k), t(k, k + 1), below, t(k + 1, k + 1));
     value = values.second;
     if (!kIsComplex<Scalar> && value.im != 0) return k;
-    sweep(k, k + 1, {values.offset, below, 0});
+    warp.sync();
+    sweep_window(window, k, k + 1, {values.offset, below, 0});
     if (warp.rank == 0)
       t(k, k) = as_scalar(values.first), t(k + 1, k) = 0, t(k + 1, k + 1) = as_scalar(value);
     warp.sync();
@@ -162,23 +140,5 @@ class EarlyDeflation {
     const Real spike = abs1(corner) * larger(abs1(v(0, first)), abs1(v(0, last)));
     const Real yardstick = is_zero(value) ? abs1(corner) : abs1(value);
     return spike <= larger(kNegligible<Real>, Limits<Real>::eps * yardstick);
-  }
-
-  // For the spike and the `kept` rows above the deflated ones.
-  XL_INLINE void restore_hessenberg_form(int kept) const {
-    if (warp.rank < kept) t(warp.rank, -1) = corner * conj(v(0, warp.rank));
-    warp.sync();
-#pragma unroll 1
-    for (int k = 0; k + 1 < kept; ++k) {
-      const Matrix<Scalar> vector = t.from(k, k - 1);
-      const Reflector<Scalar> reflector = reflector_in_place(warp, vector, kept - k);
-      if (k + warp.rank < size)
-        reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
-      warp.sync();
-      XL_SHARE_OUT(i, warp, 0, DeflationStage::kRows)
-        reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
-      warp.sync();
-      if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
-    }
   }
 };

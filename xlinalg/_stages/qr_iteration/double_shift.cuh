@@ -55,6 +55,11 @@ struct alignas(16) ChainReflector {
     apply(row.x, row.y, row.z);
     return row;
   }
+  // (0, 0, z) Q
+  XL_INLINE Triple on_last(Scalar z) const {
+    const Scalar sum = -(z * v2) * tau;
+    return {sum, sum * conj(v1), multiply_add(sum, conj(v2), z)};
+  }
   // Q^H column
   XL_INLINE Triple on_column(Triple column) const {
     return ChainReflector{conj(tau), conj(v1), conj(v2)}.on_row(column);

@@ -172,15 +172,14 @@ class Window {
     if constexpr (kDiagonal) {
       // The row under the block has one entry, which the bulge ahead has left.
       const Scalar last = *(i + 1 < kBulges ? &in.betas[i + 1] : &stage.corner[k][k]);
-      const Scalar sum = -(last * right.v2) * right.tau, beta = in.betas[i];
-      const Triple below{sum, sum * conj(right.v1), multiply_add(sum, conj(right.v2), last)};
+      const Triple below = right.on_last(last);
       const Triple head{first.y, first.z, below.x};
       Reflection next(head);
       out.entries[0][own_box] = below.y, out.entries[1][own_box] = below.z;
       out.entries[0][above] = second.x, out.entries[1][above] = third.x;
       *(i > 0 ? &out.entries[4][own_box - 1] : &stage.band[k][1]) = first.x;
-      if (i == 0) stage.band[k][0] = beta;
-      log[(fronts.first + k) * kBulges + slot(i)] = right;
+      if (i == 0) stage.band[k][0] = in.betas[0];
+      log[(fronts.first + k) * kBulges + slot(i)] = {right.tau, right.v1, right.v2};
 
       const int p = fronts.first + k + 1 - kChainRows + 3 * i;
       Scalar next_beta = next.beta;
