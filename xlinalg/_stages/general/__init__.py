@@ -11,7 +11,7 @@ from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Sche
 from xlinalg._core.arrays import COMPLEX_DTYPES, SMALL_ORDER, DType
 from xlinalg._core.call import Task
 from xlinalg._stages.general import tuning
-from xlinalg._stages.general.tuning import TILE, Tuning
+from xlinalg._stages.general.tuning import TILE, WIDE_TILE, Tuning
 
 TEAM_BYTES = 2304
 """Room for a block's reductions and a panel's dot products."""
@@ -59,6 +59,8 @@ def start(
     panels, padded = chosen.panels, chosen.padded
     most_strips = 2 * blocks_for(n, TILE) + 1
     shares = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
+    if panels.has_tiles:
+        shares = max(2, panels.slices) * TILE * 2 * (round_up(n, WIDE_TILE) + WIDE_TILE)
     if panels.has_slices:
         shares = max(shares, bulletin_size(padded, min(panels.crew, blocks_for(padded, 8))))
     job = chosen.chain.job_bytes(dtype) // dtype.itemsize if chosen.crew > 1 else 0

@@ -14,6 +14,8 @@ from xlinalg._core.arrays import DType
 
 TILE = 32
 """`kTile` in tile_operands.cuh."""
+WIDE_TILE = 128
+"""`kTileColumns` in panel_products.cuh."""
 
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
@@ -35,6 +37,7 @@ class Panels(NamedTuple):
     slices: int
     """The most blocks for one strip of the update that follows."""
     has_slices: bool
+    has_tiles: bool
 
 
 class Chain(NamedTuple):
@@ -241,5 +244,6 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
+        has_tiles=n > 384,
         has_slices=facts.platform == "cuda" and batch <= facts.processors and n > 192,
     )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
+from xlinalg._backends.gpu.product import ProductShape
 from xlinalg._backends.gpu.schedule import NULL, Argument, Module, Schedule
 from xlinalg._stages.general import TEAM_BYTES, General, bulletin_size, tile_module
-from xlinalg._stages.general.tuning import TILE
+from xlinalg._stages.general.tuning import TILE, WIDE_TILE
 
 # The share of a trailing matrix for which another block is worth telling.
 _HELPER_BYTES = 128 * 1024
@@ -14,26 +15,58 @@ _SLICE_THREADS = 512
 _FEWEST_ROWS, _LONE_ROWS = 16, 128
 _CACHE_BYTES = 163 * 1024
 
+_TILES = {
+    char: ProductShape(1, WIDE_TILE // 32, lane_rows=4, depth=depth, resident_blocks=blocks)
+    for char, depth, blocks in (("f", 16, 4), ("d", 16, 3), ("F", 8, 3), ("D", 8, 2))
+}
+
 
 def reduce_to_hessenberg(schedule: Schedule[General]) -> None:
     job = schedule.job
-    dtype, n, batch, panels = job.dtype, job.n, job.batch, job.tuning.panels
-    reflect, tile_bytes = tile_module("general_reflect", dtype, depth=4 if dtype.char == "D" else 8)
+    n, panels = job.n, job.tuning.panels
     for first in range(0, n - 2, panels.columns):
         panel = (*job.head, job.scratch, job.scratch_stride, panels.columns, first)
         (_reduce_in_slices if panels.has_slices else _reduce_with_helpers)(schedule, panel, first)
-        lines = (max(2, n - first - panels.columns), first, 0 if job.z == NULL else n)
-        strips = sum(blocks_for(count, TILE) for count in lines)
-        slices = min(panels.slices, blocks_for(n - first, 2 * TILE))
-        for finishes in (1,) if slices == 1 else (0, 1):
-            schedule.launch(
-                reflect,
-                (batch, strips, slices),
-                TILE,
-                *(*panel, job.z, finishes),
-                entry="reflect_strips",
-                shared_bytes=tile_bytes,
-            )
+        (_reflect_tiles if panels.has_tiles else _reflect_strips)(schedule, panel, first)
+
+
+def _reflect_strips(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
+    job = schedule.job
+    dtype, n, batch, panels = job.dtype, job.n, job.batch, job.tuning.panels
+    reflect, tile_bytes = tile_module("general_reflect", dtype, depth=4 if dtype.char == "D" else 8)
+    lines = (max(2, n - first - panels.columns), first, 0 if job.z == NULL else n)
+    strips = sum(blocks_for(count, TILE) for count in lines)
+    slices = min(panels.slices, blocks_for(n - first, 2 * TILE))
+    for finishes in (1,) if slices == 1 else (0, 1):
+        schedule.launch(
+            reflect,
+            (batch, strips, slices),
+            TILE,
+            *(*panel, job.z, finishes),
+            entry="reflect_strips",
+            shared_bytes=tile_bytes,
+        )
+
+
+def _reflect_tiles(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
+    job, n, shape = schedule.job, schedule.job.n, _TILES[schedule.job.dtype.char]
+    basis_rows = 0 if job.z == NULL else n
+    weights = sum(blocks_for(count, WIDE_TILE) for count in (n - first, first, basis_rows))
+    slices = min(job.tuning.panels.slices, blocks_for(n - first, 2 * TILE))
+    rows = blocks_for(n, TILE) + blocks_for(max(0, basis_rows - first), TILE)
+    for entry, grid, more in (
+        ("weigh_lines", (1 + weights, slices), ()),
+        ("finish_weights", (weights,), (slices,)),
+        ("subtract_weighted", (rows, blocks_for(n, WIDE_TILE)), ()),
+    ):
+        schedule.launch(
+            Module("panel_products", job.dtype, shape.defines()),
+            (job.batch, *grid),
+            shape.threads,
+            *(*panel, job.z, *more),
+            entry=entry,
+            shared_bytes=shape.shared_bytes(job.dtype),
+        )
 
 
 def _reduce_with_helpers(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
