@@ -45,10 +45,14 @@ def tuned_as(monkeypatch):
     def tune(order):
         def borrowed(facts, dtype, n, batch):
             larger, padded = choose(facts, dtype, order, 1), choose(facts, dtype, n, batch).padded
-            return larger._replace(padded=padded, panels=larger.panels._replace(slices=2))
+            panels = larger.panels._replace(slices=2, crew=3)
+            return larger._replace(padded=padded, panels=panels, postponed_rows=40)
 
         monkeypatch.setattr(tuning, "choose", borrowed)
         monkeypatch.setattr(hessenberg, "_HELPER_BYTES", 1024)
+        monkeypatch.setattr(hessenberg, "_LONE_ROWS", 20)
+        # Of a panel's three factors, none to all then fit, by the dtype and the rows that are left.
+        monkeypatch.setattr(hessenberg, "_CACHE_BYTES", 16_000)
         forget_schedules()
 
     yield tune
@@ -60,7 +64,7 @@ def with_helpers(facts, reverse):
     target = targets.Emulator(facts, reverse=reverse)
     run = target.device._run
     target.device._run = lambda spec, entry, *launch: run(
-        spec, entry, *launch[:-1], entry in ("reduce_panel", "iterate_to_schur")
+        spec, entry, *launch[:-1], launch[-1] or entry in ("reduce_panel", "iterate_to_schur")
     )
     return target
 
@@ -69,8 +73,9 @@ def with_helpers(facts, reverse):
     ("facts", "reverse", "dtype", "order"),
     [
         (emulator.HOPPER, False, "float32", 2000),
-        (emulator.HOPPER, True, "complex128", 500),
+        (emulator.HOPPER, True, "complex128", 300),
         (emulator.CDNA, True, "complex128", 2000),
+        pytest.param(emulator.CDNA, True, "float32", 2000, marks=pytest.mark.slow),
     ],
 )
 def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
@@ -90,6 +95,27 @@ def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
 def test_hard_matrices_with_threads_in_reverse(rng, dtype):
     """Order 64 leaves a last group of one column after the real groups of 32 and 31."""
     check_everything(targets.emulated(reverse=True), hard_stack(rng, 64, dtype), balance=False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex128", marks=pytest.mark.slow)])
+def test_hard_matrices_on_the_kernels_of_large_ones(tuned_as, rng, dtype):
+    """These split, cycle, leave tiny columns, and need balancing or not."""
+    tuned_as(2000)
+    a = hard_stack(rng, 67, dtype, ["cyclic", "rank_one", "grcar", "unbalanced", "gaussian"])
+    blocks = matrices.gaussian(rng, (2, 30, 30), dtype)
+    a[-1] = scipy.linalg.block_diag(blocks[0], a[-1, :7, :7], blocks[1] * np.float32(2.0**-70))
+    target = with_helpers(emulator.HOPPER, reverse=True)
+    w, _, _ = check_everything(target, a)
+    assert relative_distance(w[-1], np.linalg.eigvals(a[-1].astype(complex))) < 1e-3
+
+
+def test_a_survey_finds_an_entry_that_is_not_finite(tuned_as, rng):
+    tuned_as(2000)
+    a = matrices.gaussian(rng, (3, 40, 40), "float32")
+    a[0, 39, 1], a[2, 0, 38] = np.nan, np.inf
+    w = targets.Emulator().call(xlinalg.eigvals, a, errors="nan", route=ROUTE)
+    assert np.isnan(w[::2]).all()
+    accuracy.assert_eigvals(a[1], w[1])
 
 
 def test_a_matrix_that_balancing_harms_is_solved_again(kernels, rng):
@@ -142,7 +168,7 @@ def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
 @pytest.mark.parametrize("facts", [H100, MI300], ids=["H100", "MI300"])
 def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
     device = emulator.EmulatedGpu(facts)
-    for n in (*range(33, 300), 512, 769, 4097):
+    for n in (*range(33, 300), 385, 512, 769, 4097):
         for batch in (1, 64, 5000):
             task = task_of(xlinalg.eig, dtype, n, batch, left=True)
             assert large_general.METHOD.workspace(device, task) <= 4 * batch * task.matrix_bytes, (
@@ -153,7 +179,7 @@ def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [48, 49, 96, 97, 192, 193, 768, 769])
+@pytest.mark.parametrize("n", [48, 49, 96, 97, 192, 193, 384, 385, 769])
 def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
     names = (*HARD, "hidden_nilpotent", "graded")
     check_everything(kernels, hard_stack(rng, n, dtype, names), balance=False)
@@ -161,7 +187,18 @@ def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("batch", "n"), [(3000, 40), (3000, 64), (600, 100), (20, 150), (300, 200), (40, 300), (2, 800)]
+    ("batch", "n"),
+    [
+        (3000, 40),
+        (3000, 64),
+        (600, 100),
+        (20, 150),
+        (300, 200),
+        (40, 300),
+        (40, 400),
+        (300, 400),
+        (2, 800),
+    ],
 )
 def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     a = matrices.gaussian(rng, (batch, n, n), dtype)

@@ -53,7 +53,8 @@ XL_INLINE void fill_padded(const Team& team, const Scalar* __restrict__ a, Real 
 }
 
 // Completes the record if the survey has left H and Z as they should be.
-XL_INLINE bool adopt_survey(const Team& team, const StripReport* reports, int strips, Record& record) {
+XL_INLINE bool adopt_survey(const Team& team, const StripReport* reports, int strips,
+                            Record& record) {
   const Real peak = peak_of_strips(team, reports, strips);
   if (!is_finite(peak)) return false;
   GeneralSums<Real> sums{};
@@ -71,7 +72,8 @@ XL_INLINE bool adopt_survey(const Team& team, const StripReport* reports, int st
 
 XL_KERNEL(THREADS)
 balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const Scalar* inputs,
-              int* orders, int balancing, int only_harmed, Status* status, const Scalar* scratch, int scratch_stride, int strips) {
+              int* orders, int balancing, int only_harmed, Status* status, const Scalar* scratch,
+              int scratch_stride, int strips) {
   const Team team{shared_memory<Scalar>()};
   Record& record = records[blockIdx.x];
   if (only_harmed && !record.is_harmed) {

@@ -25,12 +25,13 @@ find_peaks(const Scalar* inputs, int n, Scalar* scratch, int scratch_stride) {
   XL_SHARE_OUT_UNROLLED(8, k, team, first * n, smaller(n, first + kStrip) * n)
     peak = larger(peak, is_finite(a[k]) ? max_part(a[k]) : infinity<Real>());
   peak = team.max(peak);
-  if (team.rank == 0) reinterpret_cast<StripReport*>(own(scratch, scratch_stride))[blockIdx.y].peak = peak;
+  if (team.rank == 0)
+    reinterpret_cast<StripReport*>(own(scratch, scratch_stride))[blockIdx.y].peak = peak;
 }
 
 XL_KERNEL(THREADS)
-survey_strips(const Scalar* __restrict__ inputs, int n, Scalar* scratch, int scratch_stride, int padded,
-              Scalar* __restrict__ hs, Scalar* __restrict__ zs, int balancing) {
+survey_strips(const Scalar* __restrict__ inputs, int n, Scalar* scratch, int scratch_stride,
+              int padded, Scalar* __restrict__ hs, Scalar* __restrict__ zs, int balancing) {
   SurveyStage& stage = *shared_memory<SurveyStage>();
   const Team team{stage.team_scratch};
   auto* const reports = reinterpret_cast<StripReport*>(own(scratch, scratch_stride));
@@ -47,7 +48,8 @@ survey_strips(const Scalar* __restrict__ inputs, int n, Scalar* scratch, int scr
 #pragma unroll 4
   for (int i = padded * part / kParts; i < end; ++i) {
     const bool inside = larger(i, k) < n;
-    const Scalar down = inside ? a(i, k) * scale : Scalar(0), across = inside ? a(k, i) * scale : Scalar(0);
+    const Scalar down = inside ? a(i, k) * scale : Scalar(0),
+                 across = inside ? a(k, i) * scale : Scalar(0);
     h[i * padded + k] = down;
     if (z) z[i * padded + k] = Real(i == k);
     sums.second = multiply_add(down, across, sums.second), squares += abs2(down);

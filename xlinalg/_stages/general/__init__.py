@@ -56,17 +56,7 @@ def start(
     task = schedule.job
     n, dtype = task.n, task.dtype
     chosen = tuning.choose(schedule.facts, dtype, n, task.batch)
-    panels, padded = chosen.panels, chosen.padded
-    most_strips = 2 * blocks_for(n, TILE) + 1
-    shares = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
-    if panels.has_tiles:
-        shares = max(2, panels.slices) * TILE * 2 * (round_up(n, WIDE_TILE) + WIDE_TILE)
-    if panels.has_slices:
-        shares = max(shares, bulletin_size(padded, min(panels.crew, blocks_for(padded, 8))))
-    job = chosen.chain.job_bytes(dtype) // dtype.itemsize if chosen.crew > 1 else 0
-    if chosen.chain.eager_lines == 0:
-        job = chosen.chain.board_bytes(dtype, padded) // dtype.itemsize
-    scratch = round_up(max(3 * panels.columns * padded + shares, job), 128 // dtype.itemsize)
+    padded, scratch = chosen.padded, _scratch_size(chosen, dtype)
 
     def for_each(size: int) -> Address:
         return schedule.reserve(task.batch * size)
@@ -90,9 +80,24 @@ def start(
     )
 
 
-def bulletin_size(padded: int, crew: int) -> int:
+def _scratch_size(chosen: Tuning, dtype: DType) -> int:
+    """The entries of one matrix's scratch, which the stages use in turn."""
+    panels, padded, chain = chosen.panels, chosen.padded, chosen.chain
+    if panels.has_tiles:
+        weights = max(2, panels.slices) * TILE * 2 * (round_up(padded, WIDE_TILE) + WIDE_TILE)
+    else:
+        most_strips = 2 * blocks_for(padded, TILE) + 1
+        weights = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
+    bulletin = bulletin_size(padded, panels.crew) if panels.is_cooperative else 0
+    for_panels = (3 * panels.columns * padded + max(weights, bulletin)) * dtype.itemsize
+    if chain.has_frame:
+        return round_up(max(for_panels, chain.board_bytes(dtype, padded)), 128) // dtype.itemsize
+    return max(for_panels, chain.job_bytes(dtype) if chosen.crew > 1 else 0) // dtype.itemsize
+
+
+def bulletin_size(rows: int, crew: int) -> int:
     """The entries of `Bulletin` in crew_panel.cuh."""
-    return padded + TILE * (1 + 2 * crew)
+    return rows + TILE * (1 + 2 * crew)
 
 
 def tile_module(file: str, dtype: DType, depth: int) -> tuple[Module, int]:

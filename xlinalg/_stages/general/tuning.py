@@ -16,6 +16,8 @@ TILE = 32
 """`kTile` in tile_operands.cuh."""
 WIDE_TILE = 128
 """`kTileColumns` in panel_products.cuh."""
+LARGE_ORDER = 384
+"""Above this, each stage has kernels that spread one matrix over many processors."""
 
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
@@ -36,8 +38,10 @@ class Panels(NamedTuple):
     """The most blocks for one matrix."""
     slices: int
     """The most blocks for one strip of the update that follows."""
-    has_slices: bool
+    is_cooperative: bool
+    """Whether crew_panel.cuh takes the place of general_panel.cuh."""
     has_tiles: bool
+    """Whether panel_products.cuh takes the place of general_reflect.cuh."""
 
 
 class Chain(NamedTuple):
@@ -52,10 +56,18 @@ class Chain(NamedTuple):
     window_steps: int
     """How far the chain moves in shared memory before the rest of the matrix is updated."""
     eager_lines: int
-    """The rows and columns of the window that a lane takes without a branch."""
+    """The rows and columns of the window that a lane takes without a branch.
+
+    Zero if the chain is chased in the registers of frame.cuh instead.
+    """
     deflation_order: int
     """Of the window of early deflation."""
     looks_ahead: bool = False
+    """Whether that window is swept for the shortest wait, and not with the fewest instructions."""
+
+    @property
+    def has_frame(self) -> bool:
+        return self.eager_lines == 0
 
     @property
     def window_order(self) -> int:
@@ -74,15 +86,18 @@ class Chain(NamedTuple):
         return 2 * PACK_BYTES + max(log, self.deflation_order**2 * dtype.itemsize)
 
     def board_bytes(self, dtype: DType, padded: int) -> int:
+        """The size of `Board` in updates.cuh, with the log behind it."""
         log = (padded + 3 * self.bulges) * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
         return 128 + self.deflation_order**2 * dtype.itemsize + log
 
     def shared_bytes(self, dtype: DType) -> int:
         """The size of `IterationStage` in iteration.cuh, or a little more."""
         sweep = self.window_order * self.window_stride(dtype)
-        if self.eager_lines == 0:
+        if self.has_frame:
             blocks = self.bulges * (self.bulges + 1) // 2
-            sweep = 14 * blocks + 20 * self.bulges + 20 + self.window_steps * (self.window_steps + 3)
+            sweep = (
+                14 * blocks + 20 * self.bulges + 20 + self.window_steps * (self.window_steps + 3)
+            )
         deflation = 2 * self.deflation_order * (self.deflation_order + 3)
         entries = max(sweep, deflation) + 4 * self.bulges
         copy = (self.deflation_order + 1) * (self.deflation_order + 3) * dtype.itemsize
@@ -97,15 +112,26 @@ class Tuning(NamedTuple):
     crew: int
     """The blocks for one matrix's QR iteration."""
     postponed_rows: int
+    """Of Z. They go through a sweep only after it, while the leader deflates."""
     is_surveyed: bool
+    """Whether many blocks find out if a matrix needs balancing."""
 
 
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     chain = _fitted(facts, dtype, _chain(dtype, n, batch / facts.processors))
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
-    if (crew < _SMALLEST_CREW and chain.eager_lines) or n <= (192 if dtype.char == "f" else 96):
+    if not chain.has_frame and (crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96)):
         crew = 1
-    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, max(1, crew), round_up(n, 4) if batch > 4 else 0, n > 192 and batch <= facts.processors)
+    padded = round_up(n, 4)
+    return Tuning(
+        padded,
+        _panels(facts, dtype, n, batch),
+        chain,
+        crew=max(1, crew),
+        # Many helpers keep up with the leader anyway.
+        postponed_rows=padded if batch > 4 else 0,
+        is_surveyed=n > LARGE_ORDER and batch <= facts.processors,
+    )
 
 
 CHAINS = {
@@ -154,7 +180,7 @@ CHAINS = {
         eager_lines=1,
         deflation_order=12,
     ),
-    "to 768": Chain(
+    "to 384": Chain(
         threads=256,
         resident_blocks=2,
         bulges=8,
@@ -181,14 +207,25 @@ CHAINS = {
         eager_lines=2,
         deflation_order=16,
     ),
-    "largest": Chain(
+    "large": Chain(
         threads=256,
         resident_blocks=2,
         bulges=16,
         lane_bulges=4,
-        window_steps=32,
-        eager_lines=3,
+        window_steps=48,
+        eager_lines=0,
         deflation_order=32,
+        looks_ahead=True,
+    ),
+    "large complex128": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=24,
+        eager_lines=0,
+        deflation_order=32,
+        looks_ahead=True,
     ),
     "cramped": Chain(
         threads=256,
@@ -207,16 +244,14 @@ def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
         return "few small" if matrices_per_processor <= 4 else "to 48" if n <= 48 else "to 96"
     if n <= 192:
         return "real to 192" if dtype.kind == "f" else "complex to 192"
-    if n > 768:
-        return "largest"
+    if n > LARGE_ORDER:
+        return "large complex128" if dtype.char == "D" else "large"
     if dtype.char != "D":
-        return "to 768"
+        return "to 384"
     return "many complex128" if matrices_per_processor > 0.4 else "few complex128"
 
 
 def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
-    if n > 384:
-        return Chain(256, 2, 16, 4, 24 if dtype.char == "D" else 48, 0, 32, True)
     name = chain_name(dtype, n, matrices_per_processor)
     if name == "complex to 192" and matrices_per_processor <= 2:
         return CHAINS[name]._replace(resident_blocks=2)
@@ -244,6 +279,8 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
-        has_tiles=n > 384,
-        has_slices=facts.platform == "cuda" and batch <= facts.processors and n > 192,
+        has_tiles=n > LARGE_ORDER,
+        is_cooperative=n > LARGE_ORDER
+        and facts.platform == "cuda"
+        and 2 * batch <= facts.processors,
     )

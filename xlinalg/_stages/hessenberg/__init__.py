@@ -12,7 +12,9 @@ from xlinalg._stages.general.tuning import TILE, WIDE_TILE
 _HELPER_BYTES = 128 * 1024
 
 _SLICE_THREADS = 512
+# A block for fewer rows, or any crew for a smaller matrix, costs more in barriers than it saves.
 _FEWEST_ROWS, _LONE_ROWS = 16, 128
+# The rest is left to the L1 cache, which limits the loads in flight.
 _CACHE_BYTES = 163 * 1024
 
 _TILES = {
@@ -26,7 +28,9 @@ def reduce_to_hessenberg(schedule: Schedule[General]) -> None:
     n, panels = job.n, job.tuning.panels
     for first in range(0, n - 2, panels.columns):
         panel = (*job.head, job.scratch, job.scratch_stride, panels.columns, first)
-        (_reduce_in_slices if panels.has_slices else _reduce_with_helpers)(schedule, panel, first)
+        (_reduce_in_slices if panels.is_cooperative else _reduce_with_helpers)(
+            schedule, panel, first
+        )
         (_reflect_tiles if panels.has_tiles else _reflect_strips)(schedule, panel, first)
 
 
@@ -69,7 +73,9 @@ def _reflect_tiles(schedule: Schedule[General], panel: tuple[Argument, ...], fir
         )
 
 
-def _reduce_with_helpers(schedule: Schedule[General], panel: tuple[Argument, ...], first: int) -> None:
+def _reduce_with_helpers(
+    schedule: Schedule[General], panel: tuple[Argument, ...], first: int
+) -> None:
     job, panels = schedule.job, schedule.job.tuning.panels
     defines = {
         "THREADS": panels.threads,
@@ -95,7 +101,7 @@ def _reduce_in_slices(schedule: Schedule[General], panel: tuple[Argument, ...], 
     # The lanes of a row then meet in no bank.
     stride = round_up(blocks_for(rows, crew) - 8, 32) + 8
     factor_bytes = panels.columns * stride * itemsize
-    fixed = TEAM_BYTES + (bulletin_size(job.tuning.padded, 1) * itemsize if crew == 1 else 0)
+    fixed = TEAM_BYTES + (bulletin_size(rows, 1) * itemsize if crew == 1 else 0)
     cached = min(3, max(0, min(schedule.facts.shared_bytes, _CACHE_BYTES) - fixed) // factor_bytes)
     schedule.launch(
         Module("crew_panel", job.dtype, {"THREADS": _SLICE_THREADS, "HEADER_BYTES": TEAM_BYTES}),

@@ -27,9 +27,9 @@ static_assert(sizeof(CrewStage) <= HEADER_BYTES);
 struct Bulletin {
   Scalar *tail, *v_row, *u_shares, *v_shares;
 
-  XL_INLINE Bulletin(Scalar* memory, int padded)
-      : tail(memory),
-        v_row(tail + padded),
+  XL_INLINE Bulletin(Scalar* memory, const Panel& panel)
+      : tail(memory - panel.first),
+        v_row(tail + panel.padded),
         u_shares(v_row + kMostColumns),
         v_shares(u_shares + kMostColumns * gridDim.y) {}
 };
@@ -44,7 +44,8 @@ class Slice {
         v(cached > 0 ? on_chip(0, columns, stride) : panel.v.from(top, 0)),
         u(cached > 1 ? on_chip(1, columns, stride) : panel.u.from(top, 0)),
         y(cached > 2 ? on_chip(2, columns, stride) : panel.y.from(top, 0)),
-        bulletin(gridDim.y > 1 ? &panel.y(0, columns) : on_chip(cached, columns, stride).data, panel.padded) {}
+        bulletin(gridDim.y > 1 ? &panel.y(0, columns) : on_chip(cached, columns, stride).data,
+                 panel) {}
 
   XL_INLINE void reduce() {
     // A column of H waits in the column of U before it.
@@ -104,7 +105,8 @@ class Slice {
     return panel.first + (panel.padded - panel.first) * slice / gridDim.y;
   }
   static XL_INLINE Matrix<Scalar> on_chip(int place, int columns, int stride) {
-    return {shared_memory<Scalar>() + HEADER_BYTES / sizeof(Scalar) + place * columns * stride, 1, stride};
+    return {shared_memory<Scalar>() + HEADER_BYTES / sizeof(Scalar) + place * columns * stride, 1,
+            stride};
   }
 
   // A barrier for all blocks of the matrix.
@@ -137,11 +139,13 @@ class Slice {
     const int i = threadIdx.x / kColumnLanes, blocks = gridDim.y;
     Scalar sum = 0;
 #pragma unroll 1
-    for (int first = lanes.rank; first < (i < count ? blocks : 0); first += kAtOnce * kColumnLanes) {
+    for (int first = lanes.rank; first < (i < count ? blocks : 0);
+         first += kAtOnce * kColumnLanes) {
       Scalar terms[kAtOnce] = {};
 #pragma unroll
       for (int s = 0; s < kAtOnce; ++s)
-        if (first + s * kColumnLanes < blocks) terms[s] = (shares + i * blocks + first)[s * kColumnLanes];
+        if (first + s * kColumnLanes < blocks)
+          terms[s] = (shares + i * blocks + first)[s * kColumnLanes];
 #pragma unroll
       for (const Scalar term : terms) sum += term;
     }
@@ -178,7 +182,8 @@ class Slice {
         if (s * kRowLanes + part < j) vs[s] = v(r, s * kRowLanes + part);
 #pragma unroll
       for (int s = 0; s < kLaneColumns; ++s)
-        if (s * kRowLanes < j) entry = multiply_add(-vs[s], stage.dots[s * kRowLanes + part], entry);
+        if (s * kRowLanes < j)
+          entry = multiply_add(-vs[s], stage.dots[s * kRowLanes + part], entry);
       entry = sum_of_parts(entry);
       if (!finishes) return;
       panel.h(top + r, c) = r < head_row ? entry : Scalar(0);
@@ -191,17 +196,20 @@ class Slice {
   XL_INLINE bool scale_column(int j, int& exponent) {
     const Scalar head = stage.v_row[j];
     Real peak = max_part(head);
-    XL_SHARE_OUT(r, team, panel.first, panel.padded) peak = larger(peak, max_part(bulletin.tail[r]));
+    XL_SHARE_OUT(r, team, panel.first, panel.padded)
+      peak = larger(peak, max_part(bulletin.tail[r]));
     peak = team.max(peak);
     if (peak == 0) return false;
     meet();
     exponent = scaling_exponent(peak);
     XL_SHARE_OUT(r, team, 0, rows) bulletin.tail[top + r] = v(r, j) *= power_of_two<Real>(exponent);
-    if ((blockIdx.y == 0) & (team.rank == 0)) bulletin.v_row[j] = head * power_of_two<Real>(exponent);
+    if ((blockIdx.y == 0) & (team.rank == 0))
+      bulletin.v_row[j] = head * power_of_two<Real>(exponent);
     return true;
   }
 
-  // Y(:, j) = H times the tail. Every other column goes upwards, to begin with what is still cached.
+  // Y(:, j) = H times the tail. Every other column goes upwards, to begin with what is still
+  // cached.
   XL_INLINE void multiply_trailing(int j) const {
     constexpr int kPack = Pack<Scalar>::kSize, kStep = 32 * kPack, kSteps = 8;
     const Warp32 warp;
@@ -217,11 +225,13 @@ class Slice {
 #pragma unroll
         for (int s = 0; s < kSteps; ++s)
           if (c + s * kStep < panel.padded)
-            entries[s] = pack_at(row + c + s * kStep), weights[s] = pack_at(bulletin.tail + c + s * kStep);
+            entries[s] = pack_at(row + c + s * kStep),
+            weights[s] = pack_at(bulletin.tail + c + s * kStep);
 #pragma unroll
         for (int s = 0; s < kSteps; ++s)
 #pragma unroll
-          for (int e = 0; e < kPack; ++e) sum = multiply_add(entries[s].at[e], weights[s].at[e], sum);
+          for (int e = 0; e < kPack; ++e)
+            sum = multiply_add(entries[s].at[e], weights[s].at[e], sum);
       }
       sum = warp.sum(sum);
       if (warp.rank == 0) y(r, j) = sum;
@@ -238,7 +248,8 @@ class Slice {
       if (finishes) entry = u(r, j), tail_product = y(r, j), v_entry = v(r, j);
 #pragma unroll
       for (int s = 0; s < kLaneColumns; ++s)
-        if (s * kRowLanes + part < j) us[s] = u(r, s * kRowLanes + part), ys[s] = y(r, s * kRowLanes + part);
+        if (s * kRowLanes + part < j)
+          us[s] = u(r, s * kRowLanes + part), ys[s] = y(r, s * kRowLanes + part);
       Scalar u_entry = 0;
 #pragma unroll
       for (int s = 0; s < kLaneColumns; ++s) {
@@ -247,12 +258,15 @@ class Slice {
         const Scalar at_head = stage.v_row[i], on_tail = stage.dots[i];
         entry = multiply_add(-ys[s], at_head, entry);
         tail_product = multiply_add(-ys[s], on_tail, tail_product);
-        u_entry = multiply_add(-us[s], multiply_add(on_tail, reflector.tail_scale, at_head), u_entry);
+        u_entry =
+            multiply_add(-us[s], multiply_add(on_tail, reflector.tail_scale, at_head), u_entry);
       }
-      entry = sum_of_parts(entry), tail_product = sum_of_parts(tail_product), u_entry = sum_of_parts(u_entry);
+      entry = sum_of_parts(entry), tail_product = sum_of_parts(tail_product),
+      u_entry = sum_of_parts(u_entry);
       if (!finishes) return;
       v_entry = top + r == c ? Scalar(1) : v_entry * reflector.tail_scale;
-      const Scalar y_entry = reflector.tau * multiply_add(tail_product, reflector.tail_scale, entry);
+      const Scalar y_entry =
+          reflector.tau * multiply_add(tail_product, reflector.tail_scale, entry);
       u(r, j) = reflector.tau * (v_entry + u_entry);
       v(r, j) = v_entry;
       y(r, j) = y_entry;
@@ -267,6 +281,7 @@ crew_panel(Record* records, Scalar* hs, int n, int padded, Scalar* scratch, int 
            int columns, int first, int stride, int cached) {
   Record& record = records[blockIdx.x];
   if (!record.is_wanted) return;
-  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns, first);
+  const Panel panel(own(hs, padded * padded), n, padded, own(scratch, scratch_stride), columns,
+                    first);
   Slice(panel, record.roster, columns, stride, cached).reduce();
 }

@@ -12,9 +12,9 @@ def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
     dtype, chain = job.dtype, job.tuning.chain
     defines = {name.upper(): value for name, value in chain._asdict().items()} | {
         "WINDOW_STRIDE": chain.window_stride(dtype),
-        "HAS_HELPERS": job.tuning.crew > 1 and chain.eager_lines > 0,
+        "HAS_HELPERS": job.tuning.crew > 1 and not chain.has_frame,
         "SHARED_BYTES": chain.shared_bytes(dtype),
-        "HAS_FRAME": chain.eager_lines == 0,
+        "HAS_FRAME": chain.has_frame,
     }
     schedule.launch(
         Module("general_schur", dtype, defines),

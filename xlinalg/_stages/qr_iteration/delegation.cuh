@@ -30,13 +30,18 @@ struct Workers {
   Job& job;
   Helpers helpers;
 
-  XL_INLINE Workers(SchurMatrices matrices, Transformation& transformation, Scalar* scratch, Roster& roster,
-                    unsigned& slot, int)
-      : matrices(matrices), transformation(transformation), job(*reinterpret_cast<Job*>(scratch)), helpers(roster, slot, !HAS_HELPERS) {}
+  XL_INLINE Workers(SchurMatrices matrices, Transformation& transformation, Scalar* scratch,
+                    Roster& roster, unsigned& slot, int)
+      : matrices(matrices),
+        transformation(transformation),
+        job(*reinterpret_cast<Job*>(scratch)),
+        helpers(roster, slot, !HAS_HELPERS) {}
   XL_INLINE bool is_leader() const { return helpers.rank == 0; }
   XL_INLINE void wait() { helpers.wait(); }
   XL_INLINE void leave() { helpers.leave(); }
-  XL_INLINE void start_change_of_basis(Update update, const Transformation&) { start(update, false, 0); }
+  XL_INLINE void start_change_of_basis(Update update, const Transformation&) {
+    start(update, false, 0);
+  }
 
   // The leader starts an update. On return the first `urgent` columns are done, but for a barrier,
   // and all the rest once `helpers.wait()` has returned.

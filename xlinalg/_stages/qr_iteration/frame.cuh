@@ -1,4 +1,5 @@
-// Chases a long chain of bulges with one barrier a step, in a frame of registers that moves with it.
+// Chases a long chain of bulges with one barrier a step, in a frame of registers that moves with
+// it.
 //
 // The frame is the square of H under the chain. A thread holds each 3 x 3 block of its upper
 // triangle, and applies one bulge's reflector from the left and another's from the right. Then the
@@ -92,7 +93,8 @@ class Window {
   const Chain chain;
   const ChainLane lane;
   const bool has_lines = threadIdx.x >= kFirstLineThread;
-  const int first_line = ((int(threadIdx.x) - kFirstLineThread) / 32 * kWarpPacks + lane.pack) * kLaneLines;
+  const int first_line =
+      ((int(threadIdx.x) - kFirstLineThread) / 32 * kWarpPacks + lane.pack) * kLaneLines;
   bool is_diagonal, has_block;
   int i, j, own_box;
   Scalar held[kHeld][kLaneLines];  // A block's thread keeps its four entries here.
@@ -117,7 +119,8 @@ class Window {
   XL_INLINE void load() {
     const int front = fronts.first;
     const auto entry = [&](bool wanted, int row, int column) {
-      return wanted & is_inside(front + row, front + column) ? h(front + row, front + column) : Scalar(0);
+      return wanted & is_inside(front + row, front + column) ? h(front + row, front + column)
+                                                             : Scalar(0);
     };
     Scalar entries[kCornerShare] = {};
     share_corner([&](int s, int row, int column) { entries[s] = entry(true, row, column); });
@@ -151,7 +154,8 @@ class Window {
         }
     }
     share_corner([&](int, int row, int column) {
-      const Scalar* const entry = column > row ? &stage.corner[row][column + 1] : &stage.band[row][column + 1 - row];
+      const Scalar* const entry =
+          column > row ? &stage.corner[row][column + 1] : &stage.band[row][column + 1 - row];
       if (is_inside(top + row, top + column)) h(top + row, top + column) = *entry;
     });
   }
@@ -211,13 +215,16 @@ class Window {
     for (int l = 0; l < kLaneLines; ++l)
       if (first_line + l == k)
 #pragma unroll
-        for (int e = 0; e < kHeld; ++e) held[e][l] = in.entries[e % 3 == 2 ? 4 : e % 3][box + e / 3];
+        for (int e = 0; e < kHeld; ++e)
+          held[e][l] = in.entries[e % 3 == 2 ? 4 : e % 3][box + e / 3];
   }
 
   XL_INLINE void move_lines(int k, const Mail& in, Mail& out) {
     take_row(k - 1, in);
     Scalar passing[kLaneLines];
-    const auto place = [&](int m) -> Scalar& { return stage.corner[smaller(k, m)][larger(k, m) + 1]; };
+    const auto place = [&](int m) -> Scalar& {
+      return stage.corner[smaller(k, m)][larger(k, m) + 1];
+    };
     const auto as_row = [&](int m, Scalar entry) { return m >= k ? conj(entry) : entry; };
 #pragma unroll
     for (int l = 0; l < kLaneLines; ++l)

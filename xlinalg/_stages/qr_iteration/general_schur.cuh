@@ -5,8 +5,7 @@
 // Who: a leading block for each matrix, and gridDim.y - 1 helpers.
 //
 // `zs` is null where only those are wanted. `scaled_values` gets them as H has them.
-// Each matrix's `scratch` holds a `Job`, unless it has only one block.
-// The launcher says what it provides: SHARED_BYTES and JOB_BYTES.
+// Each matrix's `scratch` is for its `Workers`. The launcher provides SHARED_BYTES.
 #include "_backends/gpu/core/status.cuh"
 #include "_stages/qr_iteration/single_bulge.cuh"
 #include "_stages/qr_iteration/iteration.cuh"
@@ -15,13 +14,17 @@ static_assert(sizeof(IterationStage) <= SHARED_BYTES);
 
 XL_KERNEL(THREADS, RESIDENT_BLOCKS)
 iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Scalar* scratch,
-                 int scratch_stride, Value* scaled_values, Value* values, Status* status, int postponed_rows) {
+                 int scratch_stride, Value* scaled_values, Value* values, Status* status,
+                 int postponed_rows) {
   Record& record = records[blockIdx.x];
   if (!record.is_wanted) return;
   IterationStage& stage = *shared_memory<IterationStage>();
   Workers workers{{{own(hs, padded * padded), padded}, own(zs, padded * padded), n},
                   stage.transformation,
-                  own(scratch, scratch_stride), record.roster, stage.helpers_slot, postponed_rows};
+                  own(scratch, scratch_stride),
+                  record.roster,
+                  stage.helpers_slot,
+                  postponed_rows};
   Value* const eigenvalues = own(scaled_values, n);
   if (!workers.is_leader()) {
     workers.help();

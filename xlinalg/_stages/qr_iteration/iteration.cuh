@@ -3,6 +3,8 @@
 // In: the Hessenberg matrix H, scaled to a norm near one. Out: its eigenvalues, in the diagonal's
 // order. With Z, also Z <- Z Q and H <- Q^H H Q, which is upper triangular but for a 2 x 2 block
 // for each conjugate pair of a real H. The leading block takes part.
+//
+// Defines: HAS_FRAME, whether the sweep is that of large matrices.
 #pragma once
 #include "_stages/qr_iteration/deflation.cuh"
 // Either gives `SweepStage`, `Workers` and `run_sweep`.
@@ -44,7 +46,8 @@ XL_INLINE Span find_active_block(const Team& team, Matrix<Scalar> h, int last, b
 }
 
 // Early deflation on `size` rows from h(0, 0), with `corner` left of them. H is only read.
-XL_INLINE void examine_window(IterationStage& stage, Matrix<Scalar> h, int size, Scalar corner, Value* eigenvalues) {
+XL_INLINE void examine_window(IterationStage& stage, Matrix<Scalar> h, int size, Scalar corner,
+                              Value* eigenvalues) {
   constexpr int kOrder = kDeflationOrder, kStride = DeflationStage::kStride;
   const Team team{stage.team_scratch};
   const Matrix<Scalar> window = stage.deflation.window(), basis = stage.deflation.basis();
@@ -67,7 +70,10 @@ XL_INLINE void examine_window(IterationStage& stage, Matrix<Scalar> h, int size,
       team.sync();
     }
     if (team.rank < kLanes) {
-      const int count = EarlyDeflation({{finds_shifts ? copy.data : window.data, kStride}, kept, !finds_shifts}, corner).run(eigenvalues, stage.shifts);
+      const int count =
+          EarlyDeflation({{finds_shifts ? copy.data : window.data, kStride}, kept, !finds_shifts},
+                         corner)
+              .run(eigenvalues, stage.shifts);
       if (team.rank == 0) (finds_shifts ? stage.outcome.bulges : stage.outcome.deflated) = count;
     }
     if (kept < size && team.rank / kLanes == smaller(1, Team::warps - 1))
@@ -77,7 +83,8 @@ XL_INLINE void examine_window(IterationStage& stage, Matrix<Scalar> h, int size,
 }
 
 // Out of the way of the values that a kernel with calls has to spill.
-inline __device__ __noinline__ void examine_window_apart(Scalar* h, int stride, int size, Scalar corner, Value* eigenvalues) {
+inline __device__ __noinline__ void examine_window_apart(Scalar* h, int stride, int size,
+                                                         Scalar corner, Value* eigenvalues) {
   examine_window(*shared_memory<IterationStage>(), {h, stride}, size, corner, eigenvalues);
 }
 
@@ -89,7 +96,8 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
   const Matrix<Scalar> h = workers.matrices.h.from(first, first);
   const Matrix<Scalar> window = stage.deflation.window(), basis = stage.deflation.basis();
   const Scalar corner = first > block.first ? h(0, -1) : Scalar(0);
-  if constexpr (HAS_FRAME) examine_window_apart(h.data, h.row_stride, size, corner, eigenvalues + first);
+  if constexpr (HAS_FRAME)
+    examine_window_apart(h.data, h.row_stride, size, corner, eigenvalues + first);
   else examine_window(stage, h, size, corner, eigenvalues + first);
   const Deflation outcome = stage.outcome;
   if (outcome.deflated == 0 || size == 1) return outcome;
@@ -101,7 +109,8 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
   }
   if (team.rank == 0 && first > block.first) h(0, -1) = window(0, -1);
   const Range lines = workers.matrices.z ? Range{0, workers.matrices.n} : Range{block.first, end};
-  workers.start_change_of_basis({{lines.first, first}, {end, lines.end}, {first, end}, {}}, stage.transformation);
+  workers.start_change_of_basis({{lines.first, first}, {end, lines.end}, {first, end}, {}},
+                                stage.transformation);
   return outcome;
 }
 

@@ -8,9 +8,11 @@
 #include "_stages/qr_iteration/updates.cuh"
 
 // Inlined, its values would be hoisted out of the loop of windows, and spilled around each task.
-__device__ __noinline__ void chase_window(SweepStage& stage, Scalar* h, int stride, Span block, Range bounds,
-                                          Range fronts, Chain chain, ChainReflector* log) {
-  Window(stage, {in_global_memory(h), stride}, block, bounds, fronts, chain).chase(in_global_memory(log));
+__device__ __noinline__ void chase_window(SweepStage& stage, Scalar* h, int stride, Span block,
+                                          Range bounds, Range fronts, Chain chain,
+                                          ChainReflector* log) {
+  Window(stage, {in_global_memory(h), stride}, block, bounds, fronts, chain)
+      .chase(in_global_memory(log));
 }
 
 XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain chain) {
@@ -24,7 +26,8 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
 
   auto* const state = reinterpret_cast<Pack<Real>*>(&stage.state);
 #pragma unroll 1
-  for (unsigned k = threadIdx.x; k < sizeof(FrameState) / sizeof(*state); k += THREADS) state[k] = {};
+  for (unsigned k = threadIdx.x; k < sizeof(FrameState) / sizeof(*state); k += THREADS)
+    state[k] = {};
 #pragma unroll 1
   for (int front = all_fronts.first; front < all_fronts.end; front += kWindowSteps) {
     const Range fronts{front, smaller(front + kWindowSteps, all_fronts.end)};

@@ -95,8 +95,10 @@ class LinePack {
 
   XL_INLINE Scalar as_row(Scalar entry) const { return is_conjugated ? conj(entry) : entry; }
   XL_INLINE Pack<Scalar>& place(int first, int q) const {
-    const int near = is_contiguous ? kPackLines : stride, far = is_contiguous ? stride : kRowPacks * stride;
-    const int offset = first * (is_contiguous ? 1 : stride) + q % kRowPacks * near + q / kRowPacks * far;
+    const int near = is_contiguous ? kPackLines : stride,
+              far = is_contiguous ? stride : kRowPacks * stride;
+    const int offset =
+        first * (is_contiguous ? 1 : stride) + q % kRowPacks * near + q / kRowPacks * far;
     return pack_at(in_global_memory(data + offset));
   }
 };
@@ -108,7 +110,8 @@ XL_INLINE void copy_packs(void* to, const void* from, int count = Most) {
   Pack<Real> share[kShare];
 #pragma unroll
   for (int s = 0; s < kShare; ++s)
-    share[s] = static_cast<const Pack<Real>*>(from)[smaller<int>(s * THREADS + threadIdx.x, count - 1)];
+    share[s] =
+        static_cast<const Pack<Real>*>(from)[smaller<int>(s * THREADS + threadIdx.x, count - 1)];
 #pragma unroll
   for (int s = 0; s < kShare; ++s)
     if (int(s * THREADS + threadIdx.x) < count)
@@ -134,7 +137,8 @@ XL_INLINE void replay_packs(LinePack lines, Range entries, bool busy, Range fron
   for (int first = fronts.first; first < fronts.end; first += kWindowSteps) {
     const int end = smaller(first + kWindowSteps, fronts.end);
     if (first > fronts.first) __syncthreads();
-    copy_packs<kWindowSteps * kStepPacks>(staged, log + first * kBulges, (end - first) * kStepPacks);
+    copy_packs<kWindowSteps * kStepPacks>(staged, log + first * kBulges,
+                                          (end - first) * kStepPacks);
     __syncthreads();
     const ChainReflector* step = staged;
 #pragma unroll 1

@@ -50,7 +50,10 @@ __device__ __noinline__ void do_task(Scalar* h, Scalar* z, int n, Board* board, 
   const int columns_end = rows_end + ceil_div(update.columns.size(), kWarpLines);
   const bool is_rows = bundle < rows_end, is_in_h = bundle < columns_end;
   const Range range = is_rows ? update.rows : is_in_h ? update.columns : job.basis_rows;
-  const int start = range.first + (bundle - (is_rows ? 0 : is_in_h ? rows_end : columns_end)) * kWarpLines;
+  const int start = range.first + (bundle - (is_rows   ? 0
+                                             : is_in_h ? rows_end
+                                                       : columns_end)) *
+                                      kWarpLines;
   const int line = start + ChainLane().pack * kPackLines;
   const bool busy = place < job.task_warps && start < range.end;
   replay_packs({(is_in_h ? h : z) + (busy ? line : 0) * (is_rows ? stride : 1), stride, is_rows,

@@ -1,6 +1,7 @@
 // One warp chases one bulge through the window of early deflation, and updates its basis.
 //
-// In:  the Hessenberg window of `size` rows, with zeros beside both corners of the block first..last,
+// In:  the Hessenberg window of `size` rows, with zeros beside both corners of the block
+// first..last,
 //      and the bulge's first column. Both matrices must be synced.
 // Out: both matrices, synced.
 //
@@ -51,7 +52,8 @@ XL_INLINE void sweep_in_place(DeflationWindow window, int first, int last, Tripl
       lines[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
 #pragma unroll
     for (int l = 0; l < kRowsPerLane; ++l)
-      reflection.reflector.on_row(lines[l]).store(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
+      reflection.reflector.on_row(lines[l]).store(&t(warp.rank + l * kLanes, p), 1, true,
+                                                  exists(l));
     warp.sync();
     head = Triple::load(&t(p + 1, p), t.row_stride, p + 3 <= last);
   }
@@ -66,7 +68,8 @@ XL_INLINE void sweep_looking_ahead(DeflationWindow window, int first, int last, 
   const int lane = warp.rank;
   const bool has_line = lane < window.size, has_basis_row = has_line & window.has_basis;
   Scalar* const basis_row = &window.basis()(lane, 0);
-  Triple top = Triple::load(&t(first, first), 1, true), middle = Triple::load(&t(first + 1, first), 1, true);
+  Triple top = Triple::load(&t(first, first), 1, true),
+         middle = Triple::load(&t(first + 1, first), 1, true);
   Triple bottom = Triple::load(&t(first + 2, first), 1, true, first + 2 <= last);
   Triple of_basis = Triple::load(basis_row + first, 1, true, has_basis_row);
   ChainReflector reflector = reflection_of(head).reflector;
@@ -74,14 +77,19 @@ XL_INLINE void sweep_looking_ahead(DeflationWindow window, int first, int last, 
   for (int p = first; p < last; ++p) {
     warp.sync();
     // A lane has the row above the block, or the column right of it.
-    const bool is_row = lane < p, moves = is_row | ((lane > p + 2) & has_line), goes_on = p + 3 <= last;
+    const bool is_row = lane < p, moves = is_row | ((lane > p + 2) & has_line),
+               goes_on = p + 3 <= last;
     Scalar* const line = is_row ? &t(lane, p) : &t(p, lane);
     const int stride = is_row ? 1 : t.row_stride;
-    const auto as_row = [&](Triple x) { return is_row ? x : Triple{conj(x.x), conj(x.y), conj(x.z)}; };
+    const auto as_row = [&](Triple x) {
+      return is_row ? x : Triple{conj(x.x), conj(x.y), conj(x.z)};
+    };
     const Triple old = Triple::load(line, stride, p + 2 <= last, moves);
-    const Scalar under = goes_on ? t(p + 3, p + 2) : Scalar(0), corner = goes_on ? t(p + 3, p + 3) : Scalar(0);
+    const Scalar under = goes_on ? t(p + 3, p + 2) : Scalar(0),
+                 corner = goes_on ? t(p + 3, p + 3) : Scalar(0);
 
-    top = reflector.on_row(top), middle = reflector.on_row(middle), bottom = reflector.on_row(bottom);
+    top = reflector.on_row(top), middle = reflector.on_row(middle),
+    bottom = reflector.on_row(bottom);
     const Triple below = reflector.on_last(under);
     const Triple left = reflector.on_column({top.x, middle.x, bottom.x});
     const Triple centre = reflector.on_column({top.y, middle.y, bottom.y});
