@@ -60,7 +60,7 @@ def chains(dtype: np.dtype, processors: int) -> Iterator[Trial]:
         (2048, 64),
         (512, 128),
         (256, 256),
-        (16, 512),
+        (16, 320),
         (16, 1024),
     ):
         name = tuning.chain_name(dtype, n, batch / processors)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 from xlinalg._backends.gpu.device import blocks_for
-from xlinalg._backends.gpu.schedule import Module, Schedule
+from xlinalg._backends.gpu.schedule import Argument, Module, Schedule
 from xlinalg._stages.general import RECORD_BYTES, TEAM_BYTES, General
 from xlinalg._stages.general.tuning import TILE
 
@@ -41,10 +41,11 @@ def _survey(schedule: Schedule[General], balancing: Balancing) -> int:
     """Returns the number of strips."""
     job, strips = schedule.job, blocks_for(schedule.job.n, TILE)
     defines = {"THREADS": _SURVEY_THREADS, "SHARED_BYTES": _SURVEY_BYTES}
-    for entry, more in (
-        ("find_peaks", ()),
-        ("survey_strips", (job.tuning.padded, job.h, job.z, int(balancing))),
-    ):
+    entries: dict[str, tuple[Argument, ...]] = {
+        "find_peaks": (),
+        "survey_strips": (job.tuning.padded, job.h, job.z, int(balancing)),
+    }
+    for entry, more in entries.items():
         schedule.launch(
             Module("general_survey", job.dtype, defines),
             (job.batch, strips),
