@@ -60,13 +60,21 @@ def chains(dtype: np.dtype, processors: int) -> Iterator[Trial]:
         (2048, 64),
         (512, 128),
         (256, 256),
-        (16, 320),
+        (16, 512),
         (16, 1024),
     ):
         name = tuning.chain_name(dtype, n, batch / processors)
         neighbours = names[max(0, names.index(name) - 1) : names.index(name) + 2]
         others = {other: tuning.CHAINS[other] for other in neighbours if other != name}
         yield Trial("eig", batch, n, tuning.CHAINS, name, others)
+
+
+def spread_stages(dtype: np.dtype, processors: int) -> Iterator[Trial]:
+    table = tuning.SPREAD_ABOVE
+    for batch, n in ((64, 256), (64, 512), (16, 1024), (1, 512), (1, 2048)):
+        for stage, order in table.items():
+            other = {"switched off": n} if n > order else {"switched on": n - 1}
+            yield Trial("eig", batch, n, table, stage, other)
 
 
 def column_orders(dtype: np.dtype, processors: int) -> Iterator[Trial]:
@@ -76,7 +84,7 @@ def column_orders(dtype: np.dtype, processors: int) -> Iterator[Trial]:
     yield Trial("eigh", 2**24 // n**2, n + 8, table, dtype.char, {"registers": n + 8})
 
 
-TABLES = {table.__name__: table for table in (teams, ql_rows, chains, column_orders)}
+TABLES = {table.__name__: table for table in (teams, ql_rows, chains, spread_stages, column_orders)}
 
 
 def _time(trial: Trial, a: Any, entry: Any, wait: Any) -> float:

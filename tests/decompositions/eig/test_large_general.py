@@ -38,11 +38,26 @@ def relative_distance(values, reference):
 
 
 @pytest.fixture
-def tuned_as(monkeypatch):
+def spread_above(monkeypatch):
+    """Lets every stage take its kernels for large matrices above an order."""
+
+    def spread(order):
+        for stage in tuning.SPREAD_ABOVE:
+            monkeypatch.setitem(tuning.SPREAD_ABOVE, stage, order)
+        forget_schedules()
+
+    yield spread
+    forget_schedules()
+
+
+@pytest.fixture
+def tuned_as(monkeypatch, spread_above):
     """Gives small matrices the kernels, and the helper blocks, of one matrix of a larger order."""
     choose = tuning.choose
 
     def tune(order):
+        spread_above(1500)
+
         def borrowed(facts, dtype, n, batch):
             larger, padded = choose(facts, dtype, order, 1), choose(facts, dtype, n, batch).padded
             panels = larger.panels._replace(slices=2, crew=3)
@@ -72,9 +87,10 @@ def with_helpers(facts, reverse):
 @pytest.mark.parametrize(
     ("facts", "reverse", "dtype", "order"),
     [
+        (emulator.HOPPER, False, "float32", 1000),
         (emulator.HOPPER, False, "float32", 2000),
-        (emulator.HOPPER, True, "complex128", 300),
-        (emulator.CDNA, True, "complex128", 2000),
+        (emulator.HOPPER, True, "complex128", 500),
+        (emulator.CDNA, True, "complex128", 1000),
         pytest.param(emulator.CDNA, True, "float32", 2000, marks=pytest.mark.slow),
     ],
 )
@@ -166,9 +182,10 @@ def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("facts", [H100, MI300], ids=["H100", "MI300"])
-def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
+def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype, spread_above):
     device = emulator.EmulatedGpu(facts)
-    for n in (*range(33, 300), 385, 512, 769, 4097):
+    for n in (*range(33, 300), 385, 512, 513, 769, 770, 4097, 4098):
+        spread_above(384 if n % 2 else 32_000)
         for batch in (1, 64, 5000):
             task = task_of(xlinalg.eig, dtype, n, batch, left=True)
             assert large_general.METHOD.workspace(device, task) <= 4 * batch * task.matrix_bytes, (
@@ -179,7 +196,7 @@ def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("n", [48, 49, 96, 97, 192, 193, 384, 385, 769])
+@pytest.mark.parametrize("n", [48, 49, 96, 97, 192, 193, 768, 769])
 def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
     names = (*HARD, "hidden_nilpotent", "graded")
     check_everything(kernels, hard_stack(rng, n, dtype, names), balance=False)
@@ -187,18 +204,7 @@ def test_hard_matrices_where_the_tuning_changes(kernels, rng, dtype, n):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("batch", "n"),
-    [
-        (3000, 40),
-        (3000, 64),
-        (600, 100),
-        (20, 150),
-        (300, 200),
-        (40, 300),
-        (40, 400),
-        (300, 400),
-        (2, 800),
-    ],
+    ("batch", "n"), [(3000, 40), (3000, 64), (600, 100), (20, 150), (300, 200), (40, 300), (2, 800)]
 )
 def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     a = matrices.gaussian(rng, (batch, n, n), dtype)
@@ -206,6 +212,17 @@ def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     np.testing.assert_array_equal(w, w_again)
     np.testing.assert_array_equal(v, v_again)
     assert (accuracy.residual(a, w, v) <= 20).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("repeats", "n"), [(1, 385), (1, 803), (6, 400), (30, 386)])
+def test_the_kernels_of_large_matrices(kernels, spread_above, rng, dtype, repeats, n):
+    spread_above(384)
+    a = hard_stack(rng, n, dtype, (*HARD, "hidden_nilpotent", "graded"))
+    w, v = kernels.call(xlinalg.eig, np.tile(a, (repeats, 1, 1)), route=ROUTE, balance=False)
+    accuracy.assert_eig(a, w[: len(a)], v[: len(a)], balance=False)
+    np.testing.assert_array_equal(v[len(a) :], v[: -len(a)])
+    check_everything(kernels, a[:1])
 
 
 @pytest.mark.gpu

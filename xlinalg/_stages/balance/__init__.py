@@ -26,8 +26,13 @@ def balance(
 ) -> None:
     job, threads = schedule.job, schedule.job.tuning.panels.threads
     strips = _survey(schedule, balancing) if job.tuning.is_surveyed and not only_harmed else 0
+    defines = {
+        "THREADS": threads,
+        "RECORD_BYTES": RECORD_BYTES,
+        "IS_SURVEYED": job.tuning.is_surveyed,
+    }
     schedule.launch(
-        Module("general_balance", job.dtype, {"THREADS": threads, "RECORD_BYTES": RECORD_BYTES}),
+        Module("general_balance", job.dtype, defines),
         job.batch,
         threads,
         *(*job.head, job.z, job.matrices, job.orders, int(balancing), int(only_harmed), job.status),

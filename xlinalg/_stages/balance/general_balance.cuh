@@ -5,7 +5,7 @@
 // Out: H with a norm near one, Z, `orders`, a fresh `Record`, and the status.
 //
 // With `only_harmed` it starts over with just the matrices whose vectors balancing has harmed.
-// If general_survey.cuh has run, `scratch` holds its reports on so many `strips`.
+// If IS_SURVEYED, `scratch` holds the reports of general_survey.cuh on so many `strips`.
 // `orders` gets 2 n integers a matrix: where each row came from, and the exponent that scaled it.
 #include "_backends/gpu/core/scaling.cuh"
 #include "_backends/gpu/core/status.cuh"
@@ -82,10 +82,14 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
   }
   const Matrix<const Scalar> a{own(inputs, n * n), n};
   const Matrix<Scalar> h{own(hs, padded * padded), padded};
-  int *const origin = own(orders, 2 * n), *const exponents = origin + n;
-  XL_SHARE_OUT(i, team, 0, n) origin[i] = i, exponents[i] = 0;
+  const auto start_orders = [&] {
+    int *const origin = own(orders, 2 * n), *const exponents = origin + n;
+    XL_SHARE_OUT(i, team, 0, n) origin[i] = i, exponents[i] = 0;
+    return origin;
+  };
   const auto* const reports = reinterpret_cast<const StripReport*>(own(scratch, scratch_stride));
-  if (strips > 0 && adopt_survey(team, reports, strips, record)) {
+  if (IS_SURVEYED && !only_harmed && adopt_survey(team, reports, strips, record)) {
+    start_orders();
     if (team.rank == 0) status[blockIdx.x] = kSolved;
     return;
   }
@@ -108,6 +112,7 @@ balance_input(Record* records, Scalar* hs, int n, int padded, Scalar* zs, const 
   fresh.exponent = scaling_exponent(peak, balanced ? 0 : kBalancingExponent<Real>);
   fill_padded(team, a.data, power_of_two<Real>(fresh.exponent), n, padded, h.data,
               own(zs, padded * padded));
+  int *const origin = start_orders(), *const exponents = origin + n;
 
   if (!balanced) {
     team.sync();

@@ -91,7 +91,8 @@ def _scratch_size(chosen: Tuning, dtype: DType) -> int:
     bulletin = bulletin_size(padded, panels.crew) if panels.is_cooperative else 0
     for_panels = (3 * panels.columns * padded + max(weights, bulletin)) * dtype.itemsize
     if chain.has_frame:
-        return round_up(max(for_panels, chain.board_bytes(dtype, padded)), 128) // dtype.itemsize
+        board = chain.job_bytes(dtype) + chain.log_bytes(dtype, padded + 3 * chain.bulges)
+        return round_up(max(for_panels, board), 128) // dtype.itemsize
     return max(for_panels, chain.job_bytes(dtype) if chosen.crew > 1 else 0) // dtype.itemsize
 
 

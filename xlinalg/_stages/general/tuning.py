@@ -16,8 +16,13 @@ TILE = 32
 """`kTile` in tile_operands.cuh."""
 WIDE_TILE = 128
 """`kTileColumns` in panel_products.cuh."""
-LARGE_ORDER = 384
-"""Above this, each stage has kernels that spread one matrix over many processors."""
+
+SPREAD_ABOVE = {"survey": 32_000, "panels": 32_000, "updates": 32_000, "iteration": 32_000}
+"""For each stage, the order above which it takes its kernels for large matrices.
+
+They are meant for orders above 384, but have not run on a GPU, and so are never chosen.
+benchmarks/tune.py checks and times them.
+"""
 
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
@@ -62,8 +67,6 @@ class Chain(NamedTuple):
     """
     deflation_order: int
     """Of the window of early deflation."""
-    looks_ahead: bool = False
-    """Whether that window is swept for the shortest wait, and not with the fewest instructions."""
 
     @property
     def has_frame(self) -> bool:
@@ -81,27 +84,25 @@ class Chain(NamedTuple):
         return self.window_order + (width - 1 - self.window_order) % (2 * width)
 
     def job_bytes(self, dtype: DType) -> int:
-        """The size of `Job` in delegation.cuh."""
-        log = self.window_steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
-        return 2 * PACK_BYTES + max(log, self.deflation_order**2 * dtype.itemsize)
+        """The size of `Job` in delegation.cuh, or of `Board` in updates.cuh."""
+        basis = self.deflation_order**2 * dtype.itemsize
+        if self.has_frame:
+            return 128 + basis
+        return 2 * PACK_BYTES + max(self.log_bytes(dtype, self.window_steps), basis)
 
-    def board_bytes(self, dtype: DType, padded: int) -> int:
-        """The size of `Board` in updates.cuh, with the log behind it."""
-        log = (padded + 3 * self.bulges) * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
-        return 128 + self.deflation_order**2 * dtype.itemsize + log
+    def log_bytes(self, dtype: DType, steps: int) -> int:
+        return steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
 
     def shared_bytes(self, dtype: DType) -> int:
         """The size of `IterationStage` in iteration.cuh, or a little more."""
-        sweep = self.window_order * self.window_stride(dtype)
+        order, steps = self.deflation_order, self.window_steps
+        staged, sweep = self.job_bytes(dtype), self.window_order * self.window_stride(dtype)
         if self.has_frame:
-            blocks = self.bulges * (self.bulges + 1) // 2
-            sweep = (
-                14 * blocks + 20 * self.bulges + 20 + self.window_steps * (self.window_steps + 3)
-            )
-        deflation = 2 * self.deflation_order * (self.deflation_order + 3)
-        entries = max(sweep, deflation) + 4 * self.bulges
-        copy = (self.deflation_order + 1) * (self.deflation_order + 3) * dtype.itemsize
-        return max(self.job_bytes(dtype), copy + 48) + entries * dtype.itemsize + self.threads // 2
+            copy = (order + 1) * (order + 3) * dtype.itemsize
+            staged = max(self.log_bytes(dtype, steps), copy) + 3 * PACK_BYTES
+            sweep = (7 * self.bulges + 20) * (self.bulges + 1) + steps * (steps + 3)
+        entries = max(sweep, 2 * order * (order + 3)) + 4 * self.bulges
+        return staged + entries * dtype.itemsize + self.threads // 2
 
 
 class Tuning(NamedTuple):
@@ -130,7 +131,7 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
         crew=max(1, crew),
         # Many helpers keep up with the leader anyway.
         postponed_rows=padded if batch > 4 else 0,
-        is_surveyed=n > LARGE_ORDER and batch <= facts.processors,
+        is_surveyed=n > SPREAD_ABOVE["survey"] and batch <= facts.processors,
     )
 
 
@@ -180,7 +181,7 @@ CHAINS = {
         eager_lines=1,
         deflation_order=12,
     ),
-    "to 384": Chain(
+    "to 768": Chain(
         threads=256,
         resident_blocks=2,
         bulges=8,
@@ -207,7 +208,16 @@ CHAINS = {
         eager_lines=2,
         deflation_order=16,
     ),
-    "large": Chain(
+    "largest": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=32,
+        eager_lines=3,
+        deflation_order=32,
+    ),
+    "frame": Chain(
         threads=256,
         resident_blocks=2,
         bulges=16,
@@ -215,9 +225,8 @@ CHAINS = {
         window_steps=48,
         eager_lines=0,
         deflation_order=32,
-        looks_ahead=True,
     ),
-    "large complex128": Chain(
+    "frame complex128": Chain(
         threads=256,
         resident_blocks=2,
         bulges=16,
@@ -225,7 +234,6 @@ CHAINS = {
         window_steps=24,
         eager_lines=0,
         deflation_order=32,
-        looks_ahead=True,
     ),
     "cramped": Chain(
         threads=256,
@@ -244,10 +252,12 @@ def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
         return "few small" if matrices_per_processor <= 4 else "to 48" if n <= 48 else "to 96"
     if n <= 192:
         return "real to 192" if dtype.kind == "f" else "complex to 192"
-    if n > LARGE_ORDER:
-        return "large complex128" if dtype.char == "D" else "large"
+    if n > SPREAD_ABOVE["iteration"]:
+        return "frame complex128" if dtype.char == "D" else "frame"
+    if n > 768:
+        return "largest"
     if dtype.char != "D":
-        return "to 384"
+        return "to 768"
     return "many complex128" if matrices_per_processor > 0.4 else "few complex128"
 
 
@@ -271,6 +281,7 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
     threads = 64 if n <= 64 else 128 if n <= 128 else 256 if n <= 256 else 512
     line_bytes = n * dtype.itemsize
     slices = _BUSY_WARPS * facts.processors // (2 * blocks_for(n, TILE) * batch)
+    can_cooperate = facts.platform == "cuda" and 2 * batch <= facts.processors
     return Panels(
         threads=threads,
         resident_blocks=(1024 if dtype.char == "f" else 512) // threads,
@@ -279,8 +290,6 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
-        has_tiles=n > LARGE_ORDER,
-        is_cooperative=n > LARGE_ORDER
-        and facts.platform == "cuda"
-        and 2 * batch <= facts.processors,
+        has_tiles=n > SPREAD_ABOVE["updates"],
+        is_cooperative=n > SPREAD_ABOVE["panels"] and can_cooperate,
     )

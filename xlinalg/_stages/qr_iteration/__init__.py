@@ -14,6 +14,7 @@ def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
         "WINDOW_STRIDE": chain.window_stride(dtype),
         "HAS_HELPERS": job.tuning.crew > 1 and not chain.has_frame,
         "SHARED_BYTES": chain.shared_bytes(dtype),
+        "JOB_BYTES": chain.job_bytes(dtype),
         "HAS_FRAME": chain.has_frame,
     }
     schedule.launch(

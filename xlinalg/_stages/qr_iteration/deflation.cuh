@@ -6,15 +6,25 @@
 // QR on a window at the bottom of the active block turns the one entry left of the window into a
 // spike. Eigenvalues whose share of the spike is negligible have converged. The search stops at the
 // first that has not: QR finds them nearly in order, so that reordering would gain hardly any more.
-// The others only serve as shifts, and so are found roughly, in a copy. Meanwhile another warp can
-// restore the window's Hessenberg form. One warp makes each call, in shared memory.
+// The others only serve as shifts, and so are found roughly. The window is treated as dense, which
+// keeps every step an exact similarity all the same.
+// One warp takes part, in shared memory.
+//
+// For a large matrix the wait counts most. So there the shifts come from a second run, on a copy
+// without a basis, while another warp restores the window's Hessenberg form.
 #pragma once
 #include "_stages/hessenberg/hessenberg.cuh"
+#include "_stages/qr_iteration/lines.cuh"
 #include "_stages/qr_iteration/window_sweep.cuh"
 
+static_assert(kDeflationOrder <= kLanes);
+constexpr bool kRunsTwice = HAS_FRAME;
+
+// The basis lies below the window, so that one lane for each row serves both. Both are padded with
+// zeros, and have a column -1 for the spike.
 struct DeflationStage {
-  static constexpr int kStride = DeflationWindow::kStride, kSquare = kDeflationOrder * kStride;
-  Scalar entries[2 * kSquare];
+  static constexpr int kRows = 2 * kDeflationOrder, kStride = (kDeflationOrder + 2) | 1;
+  Scalar entries[kRows * kStride];
 
   XL_INLINE Matrix<Scalar> window() { return {entries + 1, kStride}; }
   XL_INLINE Matrix<Scalar> basis() { return window().from(kDeflationOrder, 0); }
@@ -26,32 +36,40 @@ struct Deflation {
 
 class EarlyDeflation {
  public:
-  // `corner` is the entry left of the window.
-  XL_INLINE EarlyDeflation(DeflationWindow window, Scalar corner)
-      : window(window), t(window.t), v(window.basis()), size(window.size), corner(corner) {}
+  // In: the window of `size` rows, the identity as its basis, and `corner`, the entry left of it.
+  // A `copy` stands in for the window in the second run.
+  XL_INLINE EarlyDeflation(DeflationStage& stage, int size, Scalar corner, bool is_second = false,
+                           Scalar* copy = nullptr)
+      : t{is_second ? copy : stage.window().data, DeflationStage::kStride},
+        v(stage.basis()),
+        size(size),
+        corner(corner),
+        has_basis(!is_second) {}
 
-  // With a basis, deflates: the eigenvalues go to their rows, and their number is returned.
-  // Without, finds up to kBulges pairs of shifts, and returns their number.
-  // One loop serves both, since the sweep is slow to compile.
-  XL_INLINE int run(Value* eigenvalues, ShiftPair* shifts) {
-    const bool is_deflating = window.has_basis;
-    int last = size - 1, bulges = 0, unpaired = -1;
+  // Out: the deflated eigenvalues at their rows, and up to kBulges pairs of shifts. If anything was
+  // deflated, a single run leaves the window and its column -1 in Hessenberg form again.
+  XL_INLINE Deflation run(Value* eigenvalues, ShiftPair* shifts) {
+    int last = size - 1, kept = size, bulges = 0, unpaired = -1;
+    bool is_deflating = has_basis;
     // Bounded: each pass lowers `last`, or raises `sweeps`.
     for (int sweeps = 1; last >= 0 && bulges < kBulges && sweeps < kMostSweeps;) {
       int first = find_start(last, is_deflating, sweeps > kStalledAfter);
       if (last - first >= 2) {
-        sweep_window(window, first, last, first_column(first, last, sweeps++));
+        sweep(first, last, first_column(first, last, sweeps++));
         continue;
       }
       if (is_deflating) {
         Value value = t(last, last);
         if (first < last) first = split_block(first, value);
-        if (!has_converged(first, last, value)) break;
+        is_deflating = has_converged(first, last, value);
+        if (is_deflating) kept = first;
+        else if (kRunsTwice) break;
         if (warp.rank == 0)
           eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
-      } else if (first == last && unpaired < 0) {
+      }
+      if (!is_deflating && first == last && unpaired < 0) {
         unpaired = last;
-      } else {
+      } else if (!is_deflating) {
         const ShiftPair pair = first < last
                                    ? ShiftPair::of_block(t.from(first, first))
                                    : ShiftPair::of_values(t(last, last), t(unpaired, unpaired));
@@ -61,7 +79,8 @@ class EarlyDeflation {
       }
       last = first - 1, sweeps = 1;
     }
-    return is_deflating ? size - 1 - last : bulges;
+    if (!kRunsTwice && kept < size) restore_hessenberg_form(kept);
+    return {size - kept, bulges};
   }
 
   // For the spike and the `kept` rows above the deflated ones.
@@ -75,7 +94,7 @@ class EarlyDeflation {
       if (k + warp.rank < size)
         reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
       warp.sync();
-      XL_SHARE_OUT(i, warp, 0, 2 * kDeflationOrder)
+      XL_SHARE_OUT(i, warp, 0, DeflationStage::kRows)
         reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
       warp.sync();
       if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
@@ -87,13 +106,14 @@ class EarlyDeflation {
   static constexpr int kStalledAfter = 30, kMostSweeps = 300;
   // The fourth root of eps. Rougher shifts cost more sweeps than they save here.
   static constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
+  static constexpr int kRowsPerLane = ceil_div(DeflationStage::kRows, kLanes);
   const Warp warp;
-  const DeflationWindow window;
   const Matrix<Scalar> t, v;
   const int size;
   const Scalar corner;
+  const bool has_basis;
 
-  // The first row of the block that ends at `last`. The split is set to zero.
+  // The first row of the block that ends at `last`. A rough split is set to zero only in a copy.
   XL_INLINE int find_start(int last, bool exact, bool stalled) const {
     const int k = larger(1, last - warp.rank);
     const Real below = abs1(t(k, k - 1));
@@ -103,7 +123,7 @@ class EarlyDeflation {
         (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
     const int rank = warp.first_voter(splits & (warp.rank < last));
     warp.sync();
-    if (warp.rank == rank) t(k, k - 1) = 0;
+    if ((exact | kRunsTwice) & (warp.rank == rank)) t(k, k - 1) = 0;
     warp.sync();
     return rank < 0 ? 0 : last - rank;
   }
@@ -121,6 +141,41 @@ class EarlyDeflation {
     return shifts.first_column(t.from(first, first));
   }
 
+  // Reflects lines p .. p + 2 of the window. Unless `is_first`, that clears column p - 1.
+  XL_INLINE void step(int p, const Reflection& reflection, bool is_first, bool is_full) const {
+    Scalar* const column = &t(p, warp.rank);
+    const Triple old = Triple::load(column, t.row_stride, true, warp.rank < size);
+    Triple reflected = reflection.reflector.on_column(old);
+    const bool clears = !is_first & (warp.rank == p - 1);
+    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y,
+                 clears ? 0 : reflected.z};
+    reflected.store(column, t.row_stride, is_full, warp.rank < size);
+    warp.sync();
+    Triple rows[kRowsPerLane];
+    const auto exists = [&](int l) { return warp.rank + l * kLanes < DeflationStage::kRows; };
+#pragma unroll
+    for (int l = 0; l < kRowsPerLane; ++l)
+      rows[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
+#pragma unroll
+    for (int l = 0; l < kRowsPerLane; ++l)
+      reflection.reflector.on_row(rows[l]).store(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
+    warp.sync();
+  }
+
+  // Chases one bulge, which starts as `head`.
+  XL_INLINE void sweep(int first, int last, Triple head) const {
+    if (kRunsTwice) return sweep_looking_ahead(t, size, v, has_basis, first, last, head);
+#pragma unroll 1
+    for (int p = first; p < last; ++p) {
+      warp.sync();
+      Reflection reflection(head);
+      if (!reflection.holds) reflection = Reflection::of_any(head);
+      step(p, reflection, p == first, p + 2 <= last);
+      head = Triple::load(&t(p + 1, p), t.row_stride, p + 3 <= last);
+    }
+    warp.sync();
+  }
+
   // Makes the 2 x 2 block at (k, k) triangular, unless it is real and its eigenvalues are not.
   // Returns the first row of what is now its last block, and in `value` the last eigenvalue.
   XL_INLINE int split_block(int k, Value& value) const {
@@ -128,8 +183,7 @@ class EarlyDeflation {
     const auto values = block_eigenvalues(t(k, k), t(k, k + 1), below, t(k + 1, k + 1));
     value = values.second;
     if (!kIsComplex<Scalar> && value.im != 0) return k;
-    warp.sync();
-    sweep_window(window, k, k + 1, {values.offset, below, 0});
+    sweep(k, k + 1, {values.offset, below, 0});
     if (warp.rank == 0)
       t(k, k) = as_scalar(values.first), t(k + 1, k) = 0, t(k + 1, k + 1) = as_scalar(value);
     warp.sync();

@@ -25,6 +25,7 @@ XL_INLINE void copy_transformation(Transformation& to, const Transformation& fro
 }
 
 struct Workers {
+  static constexpr int kScratchBytes = sizeof(Job);
   const SchurMatrices matrices;
   Transformation& transformation;  // in shared memory
   Job& job;

@@ -5,12 +5,13 @@
 // Who: a leading block for each matrix, and gridDim.y - 1 helpers.
 //
 // `zs` is null where only those are wanted. `scaled_values` gets them as H has them.
-// Each matrix's `scratch` is for its `Workers`. The launcher provides SHARED_BYTES.
+// Each matrix's `scratch` is for its `Workers`. The launcher provides SHARED_BYTES,
+// and JOB_BYTES of scratch beside the log of a long sweep.
 #include "_backends/gpu/core/status.cuh"
 #include "_stages/qr_iteration/single_bulge.cuh"
 #include "_stages/qr_iteration/iteration.cuh"
 
-static_assert(sizeof(IterationStage) <= SHARED_BYTES);
+static_assert(sizeof(IterationStage) <= SHARED_BYTES && Workers::kScratchBytes <= JOB_BYTES);
 
 XL_KERNEL(THREADS, RESIDENT_BLOCKS)
 iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Scalar* scratch,

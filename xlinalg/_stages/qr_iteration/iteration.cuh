@@ -15,12 +15,13 @@
 #endif
 
 using Team = Block<THREADS>;
+static_assert(!kRunsTwice || Team::warps > 1);
 
 struct IterationStage {
   union {
     Transformation transformation;
     // Of the window, for finding shifts. A sweep reads one row beyond it.
-    Scalar copy[DeflationStage::kSquare + DeflationStage::kStride];
+    Scalar copy[kRunsTwice ? (kDeflationOrder + 1) * DeflationStage::kStride : 1];
   };
   union {
     DeflationStage deflation;
@@ -45,60 +46,58 @@ XL_INLINE Span find_active_block(const Team& team, Matrix<Scalar> h, int last, b
   return {first, last};
 }
 
-// Early deflation on `size` rows from h(0, 0), with `corner` left of them. H is only read.
-XL_INLINE void examine_window(IterationStage& stage, Matrix<Scalar> h, int size, Scalar corner,
-                              Value* eigenvalues) {
-  constexpr int kOrder = kDeflationOrder, kStride = DeflationStage::kStride;
+// Not inlined, to keep it clear of the values that a kernel with calls has to spill.
+inline __device__ __noinline__ void run_deflation_twice(int size, Scalar corner,
+                                                        Value* eigenvalues) {
+  constexpr int kStride = DeflationStage::kStride;
+  IterationStage& stage = *shared_memory<IterationStage>();
   const Team team{stage.team_scratch};
+  const Matrix<Scalar> window = stage.deflation.window(), copy{stage.copy + 1, kStride};
+  int kept = size;
+  // A loop, since each copy of a run is slow to compile.
+#pragma unroll 1
+  for (int is_second = 0;; ++is_second) {
+    if (team.rank < kLanes) {
+      const Deflation outcome = EarlyDeflation(stage.deflation, kept, corner, is_second, copy.data)
+                                    .run(eigenvalues, stage.shifts);
+      if (team.rank == 0) stage.outcome = {size - kept + outcome.deflated, outcome.bulges};
+    } else if (kept < size && team.rank < 2 * kLanes) {
+      EarlyDeflation(stage.deflation, size, corner).restore_hessenberg_form(kept);
+    }
+    if (is_second) return;
+    team.sync();
+    kept -= stage.outcome.deflated;
+    XL_SHARE_OUT(k, team, 0, (kept + 1) * kStride) {
+      const int i = k / kStride, j = k % kStride - 1;
+      copy(i, j) = (i < kept) & (j < kept) ? window(i, j) : Scalar(0);
+    }
+    team.sync();
+  }
+}
+
+// Runs early deflation on the block's last rows, and starts the updates if anything was deflated.
+XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Workers& workers,
+                                  Span block, Value* eigenvalues) {
+  constexpr int kOrder = kDeflationOrder, kStride = DeflationStage::kStride;
+  const int end = block.last + 1, first = larger(block.first, end - kOrder), size = end - first;
+  const Matrix<Scalar> h = workers.matrices.h.from(first, first);
   const Matrix<Scalar> window = stage.deflation.window(), basis = stage.deflation.basis();
-  const Matrix<Scalar> copy{stage.copy + 1, kStride};
+  const Scalar corner = first > block.first ? h(0, -1) : Scalar(0);
   XL_SHARE_OUT_UNROLLED(4, k, team, 0, kOrder * kStride) {
     const int i = k / kStride, j = k % kStride - 1;
     const bool inside = (i < size) & (j >= 0) & (j < size);
     window(i, j) = inside ? h(i, j) : Scalar(0);
     basis(i, j) = Real(inside & (i == j));
   }
-#pragma unroll 1
-  for (int finds_shifts = 0; finds_shifts < 2; ++finds_shifts) {
-    team.sync();
-    const int kept = size - (finds_shifts ? stage.outcome.deflated : 0);
-    if (finds_shifts) {
-      XL_SHARE_OUT(k, team, 0, (kept + 1) * kStride) {
-        const int i = k / kStride, j = k % kStride - 1;
-        copy(i, j) = (i < kept) & (j < kept) ? window(i, j) : Scalar(0);
-      }
-      team.sync();
-    }
-    if (team.rank < kLanes) {
-      const int count =
-          EarlyDeflation({{finds_shifts ? copy.data : window.data, kStride}, kept, !finds_shifts},
-                         corner)
-              .run(eigenvalues, stage.shifts);
-      if (team.rank == 0) (finds_shifts ? stage.outcome.bulges : stage.outcome.deflated) = count;
-    }
-    if (kept < size && team.rank / kLanes == smaller(1, Team::warps - 1))
-      EarlyDeflation({window, size, true}, corner).restore_hessenberg_form(kept);
+  team.sync();
+  if constexpr (kRunsTwice) {
+    run_deflation_twice(size, corner, eigenvalues + first);
+  } else if (team.rank < kLanes) {
+    const Deflation outcome =
+        EarlyDeflation(stage.deflation, size, corner).run(eigenvalues + first, stage.shifts);
+    if (team.rank == 0) stage.outcome = outcome;
   }
   team.sync();
-}
-
-// Out of the way of the values that a kernel with calls has to spill.
-inline __device__ __noinline__ void examine_window_apart(Scalar* h, int stride, int size,
-                                                         Scalar corner, Value* eigenvalues) {
-  examine_window(*shared_memory<IterationStage>(), {h, stride}, size, corner, eigenvalues);
-}
-
-// Runs early deflation on the block's last rows, and starts the updates if anything was deflated.
-XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Workers& workers,
-                                  Span block, Value* eigenvalues) {
-  constexpr int kOrder = kDeflationOrder;
-  const int end = block.last + 1, first = larger(block.first, end - kOrder), size = end - first;
-  const Matrix<Scalar> h = workers.matrices.h.from(first, first);
-  const Matrix<Scalar> window = stage.deflation.window(), basis = stage.deflation.basis();
-  const Scalar corner = first > block.first ? h(0, -1) : Scalar(0);
-  if constexpr (HAS_FRAME)
-    examine_window_apart(h.data, h.row_stride, size, corner, eigenvalues + first);
-  else examine_window(stage, h, size, corner, eigenvalues + first);
   const Deflation outcome = stage.outcome;
   if (outcome.deflated == 0 || size == 1) return outcome;
 
@@ -140,6 +139,6 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
     }
     run_sweep(stage.sweep, workers, block, {stage.shifts, bulges});
   }
-  workers.wait();
+  if (HAS_FRAME) workers.wait();
   return last < 0;
 }

@@ -64,6 +64,7 @@ __device__ __noinline__ void do_task(Scalar* h, Scalar* z, int n, Board* board, 
 
 class Workers {
  public:
+  static constexpr int kScratchBytes = sizeof(Board);
   const SchurMatrices matrices;
   Board& board;
   // The rows of Z that go through a sweep only after it, beside the next early deflation.

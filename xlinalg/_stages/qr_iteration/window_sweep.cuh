@@ -1,73 +1,25 @@
-// One warp chases one bulge through the window of early deflation, and updates its basis.
+// One warp chases one bulge through the window of early deflation, with the shortest wait.
 //
-// In:  the Hessenberg window of `size` rows, with zeros beside both corners of the block
-// first..last,
-//      and the bulge's first column. Both matrices must be synced.
-// Out: both matrices, synced.
+// In:  the Hessenberg window t of `size` rows, padded with zeros, and with zeros beside both
+//      corners of the block first..last; the bulge's first column. All must be synced.
+// Out: t, and its basis if it has one, synced.
 //
-// Defines: LOOKS_AHEAD, which of the two ways to take.
+// Every lane keeps the 3 x 3 block under the bulge in registers, so that no trip through shared
+// memory lies between one reflector and the next. That takes more instructions.
 #pragma once
-#include "_stages/qr_iteration/lines.cuh"
-
-static_assert(kDeflationOrder <= kLanes);
-
-// The basis lies below the window, so that one lane for each row serves both. Both are padded with
-// zeros, and have a column -1 for the spike.
-struct DeflationWindow {
-  static constexpr int kStride = (kDeflationOrder + 2) | 1;
-  Matrix<Scalar> t;
-  int size;
-  bool has_basis;
-
-  XL_INLINE Matrix<Scalar> basis() const { return t.from(kDeflationOrder, 0); }
-};
+#include "_stages/qr_iteration/double_shift.cuh"
 
 XL_INLINE Reflection reflection_of(Triple head) {
   const Reflection usual(head);
   return usual.holds ? usual : Reflection::of_any(head);
 }
 
-// The way with the fewest instructions, for a processor that has other matrices to work on.
-XL_INLINE void sweep_in_place(DeflationWindow window, int first, int last, Triple head) {
-  constexpr int kRowsPerLane = ceil_div(2 * kDeflationOrder, kLanes);
+XL_INLINE void sweep_looking_ahead(Matrix<Scalar> t, int size, Matrix<Scalar> basis, bool has_basis,
+                                   int first, int last, Triple head) {
   const Warp warp;
-  const Matrix<Scalar> t = window.t;
-  const int rows = window.has_basis ? 2 * kDeflationOrder : kDeflationOrder;
-  const auto exists = [&](int l) { return warp.rank + l * kLanes < rows; };
-#pragma unroll 1
-  for (int p = first; p < last; ++p) {
-    warp.sync();
-    const Reflection reflection = reflection_of(head);
-    Scalar* const column = &t(p, warp.rank);
-    const Triple old = Triple::load(column, t.row_stride, true, warp.rank < window.size);
-    Triple reflected = reflection.reflector.on_column(old);
-    const bool clears = (p > first) & (warp.rank == p - 1);
-    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y,
-                 clears ? 0 : reflected.z};
-    reflected.store(column, t.row_stride, p + 2 <= last, warp.rank < window.size);
-    warp.sync();
-    Triple lines[kRowsPerLane];
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      lines[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      reflection.reflector.on_row(lines[l]).store(&t(warp.rank + l * kLanes, p), 1, true,
-                                                  exists(l));
-    warp.sync();
-    head = Triple::load(&t(p + 1, p), t.row_stride, p + 3 <= last);
-  }
-  warp.sync();
-}
-
-// The way with the shortest wait. Every lane keeps the 3 x 3 block under the bulge in registers, so
-// that no trip through shared memory lies between one reflector and the next.
-XL_INLINE void sweep_looking_ahead(DeflationWindow window, int first, int last, Triple head) {
-  const Warp warp;
-  const Matrix<Scalar> t = window.t;
   const int lane = warp.rank;
-  const bool has_line = lane < window.size, has_basis_row = has_line & window.has_basis;
-  Scalar* const basis_row = &window.basis()(lane, 0);
+  const bool has_line = lane < size, has_basis_row = has_line & has_basis;
+  Scalar* const basis_row = &basis(lane, 0);
   Triple top = Triple::load(&t(first, first), 1, true),
          middle = Triple::load(&t(first + 1, first), 1, true);
   Triple bottom = Triple::load(&t(first + 2, first), 1, true, first + 2 <= last);
@@ -100,7 +52,7 @@ XL_INLINE void sweep_looking_ahead(DeflationWindow window, int first, int last, 
     if (has_basis_row) basis_row[p] = of_basis.x;
     warp.sync();
 
-    const bool has_column = p + 3 < window.size;
+    const bool has_column = p + 3 < size;
     of_basis = {of_basis.y, of_basis.z, has_basis_row & goes_on ? basis_row[p + 3] : Scalar(0)};
     top = {centre.y, right.y, has_column ? t(p + 1, p + 3) : Scalar(0)};
     middle = {centre.z, right.z, has_column ? t(p + 2, p + 3) : Scalar(0)};
@@ -114,9 +66,4 @@ XL_INLINE void sweep_looking_ahead(DeflationWindow window, int first, int last, 
   if (lane == 0) t(last, last) = top.x, t(last, last + 1) = top.y;
   if (has_basis_row) basis_row[last] = of_basis.x;
   warp.sync();
-}
-
-XL_INLINE void sweep_window(DeflationWindow window, int first, int last, Triple head) {
-  if constexpr (LOOKS_AHEAD) sweep_looking_ahead(window, first, last, head);
-  else sweep_in_place(window, first, last, head);
 }
