@@ -164,7 +164,10 @@ class EarlyDeflation {
 
   // Chases one bulge, which starts as `head`.
   XL_INLINE void sweep(int first, int last, Triple head) const {
-    if (kRunsTwice) return sweep_looking_ahead(t, size, v, has_basis, first, last, head);
+    if constexpr (kRunsTwice) sweep_looking_ahead(t, size, v, has_basis, first, last, head);
+    else sweep_in_place(first, last, head);
+  }
+  XL_INLINE void sweep_in_place(int first, int last, Triple head) const {
 #pragma unroll 1
     for (int p = first; p < last; ++p) {
       warp.sync();
