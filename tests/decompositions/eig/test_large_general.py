@@ -132,6 +132,9 @@ def test_a_survey_finds_an_entry_that_is_not_finite(tuned_as, rng):
     w = targets.Emulator().call(xlinalg.eigvals, a, errors="nan", route=ROUTE)
     assert np.isnan(w[::2]).all()
     accuracy.assert_eigvals(a[1], w[1])
+    # Without balancing, nothing else looks at the entries.
+    with pytest.raises(xlinalg.LinAlgError, match="indices 0, 2"):
+        targets.Emulator().call(xlinalg.hessenberg, a)
 
 
 def test_a_matrix_that_balancing_harms_is_solved_again(kernels, rng):
