@@ -69,6 +69,14 @@ def chains(dtype: np.dtype, processors: int) -> Iterator[Trial]:
         yield Trial("eig", batch, n, tuning.CHAINS, name, others)
 
 
+def spread_stages(dtype: np.dtype, processors: int) -> Iterator[Trial]:
+    table = tuning.SPREAD_ABOVE
+    for batch, n in ((64, 256), (64, 512), (16, 1024), (1, 512), (1, 2048)):
+        for stage, order in table.items():
+            other = {"switched off": n} if n > order else {"switched on": n - 1}
+            yield Trial("eig", batch, n, table, stage, other)
+
+
 def column_orders(dtype: np.dtype, processors: int) -> Iterator[Trial]:
     table = back_transform.COLUMN_ORDERS
     n = table[dtype.char]
@@ -76,7 +84,7 @@ def column_orders(dtype: np.dtype, processors: int) -> Iterator[Trial]:
     yield Trial("eigh", 2**24 // n**2, n + 8, table, dtype.char, {"registers": n + 8})
 
 
-TABLES = {table.__name__: table for table in (teams, ql_rows, chains, column_orders)}
+TABLES = {table.__name__: table for table in (teams, ql_rows, chains, spread_stages, column_orders)}
 
 
 def _time(trial: Trial, a: Any, entry: Any, wait: Any) -> float:

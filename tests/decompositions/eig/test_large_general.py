@@ -38,17 +38,36 @@ def relative_distance(values, reference):
 
 
 @pytest.fixture
-def tuned_as(monkeypatch):
+def spread_above(monkeypatch):
+    """Lets every stage take its kernels for large matrices above an order."""
+
+    def spread(order):
+        for stage in tuning.SPREAD_ABOVE:
+            monkeypatch.setitem(tuning.SPREAD_ABOVE, stage, order)
+        forget_schedules()
+
+    yield spread
+    forget_schedules()
+
+
+@pytest.fixture
+def tuned_as(monkeypatch, spread_above):
     """Gives small matrices the kernels, and the helper blocks, of one matrix of a larger order."""
     choose = tuning.choose
 
     def tune(order):
+        spread_above(1500)
+
         def borrowed(facts, dtype, n, batch):
             larger, padded = choose(facts, dtype, order, 1), choose(facts, dtype, n, batch).padded
-            return larger._replace(padded=padded, panels=larger.panels._replace(slices=2))
+            panels = larger.panels._replace(slices=2, crew=3)
+            return larger._replace(padded=padded, panels=panels, postponed_rows=40)
 
         monkeypatch.setattr(tuning, "choose", borrowed)
         monkeypatch.setattr(hessenberg, "_HELPER_BYTES", 1024)
+        monkeypatch.setattr(hessenberg, "_LONE_ROWS", 20)
+        # Of a panel's three factors, none to all then fit, by the dtype and the rows that are left.
+        monkeypatch.setattr(hessenberg, "_CACHE_BYTES", 16_000)
         forget_schedules()
 
     yield tune
@@ -60,7 +79,7 @@ def with_helpers(facts, reverse):
     target = targets.Emulator(facts, reverse=reverse)
     run = target.device._run
     target.device._run = lambda spec, entry, *launch: run(
-        spec, entry, *launch[:-1], entry in ("reduce_panel", "iterate_to_schur")
+        spec, entry, *launch[:-1], launch[-1] or entry in ("reduce_panel", "iterate_to_schur")
     )
     return target
 
@@ -68,9 +87,11 @@ def with_helpers(facts, reverse):
 @pytest.mark.parametrize(
     ("facts", "reverse", "dtype", "order"),
     [
+        (emulator.HOPPER, False, "float32", 1000),
         (emulator.HOPPER, False, "float32", 2000),
         (emulator.HOPPER, True, "complex128", 500),
-        (emulator.CDNA, True, "complex128", 2000),
+        (emulator.CDNA, True, "complex128", 1000),
+        pytest.param(emulator.CDNA, True, "float32", 2000, marks=pytest.mark.slow),
     ],
 )
 def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
@@ -90,6 +111,30 @@ def test_helpers_change_no_bit(tuned_as, rng, facts, reverse, dtype, order):
 def test_hard_matrices_with_threads_in_reverse(rng, dtype):
     """Order 64 leaves a last group of one column after the real groups of 32 and 31."""
     check_everything(targets.emulated(reverse=True), hard_stack(rng, 64, dtype), balance=False)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex128", marks=pytest.mark.slow)])
+def test_hard_matrices_on_the_kernels_of_large_ones(tuned_as, rng, dtype):
+    """These split, cycle, leave tiny columns, and need balancing or not."""
+    tuned_as(2000)
+    a = hard_stack(rng, 67, dtype, ["cyclic", "rank_one", "grcar", "unbalanced", "gaussian"])
+    blocks = matrices.gaussian(rng, (2, 30, 30), dtype)
+    a[-1] = scipy.linalg.block_diag(blocks[0], a[-1, :7, :7], blocks[1] * np.float32(2.0**-70))
+    target = with_helpers(emulator.HOPPER, reverse=True)
+    w, _, _ = check_everything(target, a)
+    assert relative_distance(w[-1], np.linalg.eigvals(a[-1].astype(complex))) < 1e-3
+
+
+def test_a_survey_finds_an_entry_that_is_not_finite(tuned_as, rng):
+    tuned_as(2000)
+    a = matrices.gaussian(rng, (3, 40, 40), "float32")
+    a[0, 39, 1], a[2, 0, 38] = np.nan, np.inf
+    w = targets.Emulator().call(xlinalg.eigvals, a, errors="nan", route=ROUTE)
+    assert np.isnan(w[::2]).all()
+    accuracy.assert_eigvals(a[1], w[1])
+    # Without balancing, nothing else looks at the entries.
+    with pytest.raises(xlinalg.LinAlgError, match="indices 0, 2"):
+        targets.Emulator().call(xlinalg.hessenberg, a)
 
 
 def test_a_matrix_that_balancing_harms_is_solved_again(kernels, rng):
@@ -140,9 +185,10 @@ def test_a_matrix_that_does_not_converge_fails_alone(rng, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("facts", [H100, MI300], ids=["H100", "MI300"])
-def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype):
+def test_workspace_and_shared_memory_stay_in_bounds(facts, dtype, spread_above):
     device = emulator.EmulatedGpu(facts)
-    for n in (*range(33, 300), 512, 769, 4097):
+    for n in (*range(33, 300), 385, 512, 513, 769, 770, 4097, 4098):
+        spread_above(384 if n % 2 else 32_000)
         for batch in (1, 64, 5000):
             task = task_of(xlinalg.eig, dtype, n, batch, left=True)
             assert large_general.METHOD.workspace(device, task) <= 4 * batch * task.matrix_bytes, (
@@ -169,6 +215,17 @@ def test_a_full_gpu_gives_the_same_bits_twice(kernels, rng, dtype, batch, n):
     np.testing.assert_array_equal(w, w_again)
     np.testing.assert_array_equal(v, v_again)
     assert (accuracy.residual(a, w, v) <= 20).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("repeats", "n"), [(1, 385), (1, 803), (6, 400), (30, 386)])
+def test_the_kernels_of_large_matrices(kernels, spread_above, rng, dtype, repeats, n):
+    spread_above(384)
+    a = hard_stack(rng, n, dtype, (*HARD, "hidden_nilpotent", "graded"))
+    w, v = kernels.call(xlinalg.eig, np.tile(a, (repeats, 1, 1)), route=ROUTE, balance=False)
+    accuracy.assert_eig(a, w[: len(a)], v[: len(a)], balance=False)
+    np.testing.assert_array_equal(v[len(a) :], v[: -len(a)])
+    check_everything(kernels, a[:1])
 
 
 @pytest.mark.gpu

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._backends.gpu.device import blocks_for
+from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.method import for_orders
 from xlinalg._backends.gpu.product import ProductShape
 from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
 from xlinalg._core.arrays import COMPLEX_DTYPES, SMALL_ORDER, DType
 from xlinalg._core.call import Task
 from xlinalg._stages.general import tuning
-from xlinalg._stages.general.tuning import TILE, Tuning
+from xlinalg._stages.general.tuning import TILE, WIDE_TILE, Tuning
 
 TEAM_BYTES = 2304
 """Room for a block's reductions and a panel's dot products."""
@@ -56,11 +56,7 @@ def start(
     task = schedule.job
     n, dtype = task.n, task.dtype
     chosen = tuning.choose(schedule.facts, dtype, n, task.batch)
-    panels, padded = chosen.panels, chosen.padded
-    most_strips = 2 * blocks_for(n, TILE) + 1
-    shares = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
-    job = chosen.chain.job_bytes(dtype) // dtype.itemsize if chosen.crew > 1 else 0
-    scratch = max(3 * panels.columns * padded + shares, job)
+    padded, scratch = chosen.padded, _scratch_size(chosen, dtype)
 
     def for_each(size: int) -> Address:
         return schedule.reserve(task.batch * size)
@@ -82,6 +78,27 @@ def start(
             scaled_values=for_each(n * COMPLEX_DTYPES[dtype.char].itemsize),
         )
     )
+
+
+def _scratch_size(chosen: Tuning, dtype: DType) -> int:
+    """The entries of one matrix's scratch, which the stages use in turn."""
+    panels, padded, chain = chosen.panels, chosen.padded, chosen.chain
+    if panels.has_tiles:
+        weights = max(2, panels.slices) * TILE * 2 * (round_up(padded, WIDE_TILE) + WIDE_TILE)
+    else:
+        most_strips = 2 * blocks_for(padded, TILE) + 1
+        weights = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
+    bulletin = bulletin_size(padded, panels.crew) if panels.is_cooperative else 0
+    for_panels = (3 * panels.columns * padded + max(weights, bulletin)) * dtype.itemsize
+    if chain.has_frame:
+        board = chain.job_bytes(dtype) + chain.log_bytes(dtype, padded + 3 * chain.bulges)
+        return round_up(max(for_panels, board), 128) // dtype.itemsize
+    return max(for_panels, chain.job_bytes(dtype) if chosen.crew > 1 else 0) // dtype.itemsize
+
+
+def bulletin_size(rows: int, crew: int) -> int:
+    """The entries of `Bulletin` in crew_panel.cuh."""
+    return rows + TILE * (1 + 2 * crew)
 
 
 def tile_module(file: str, dtype: DType, depth: int) -> tuple[Module, int]:

@@ -14,6 +14,15 @@ from xlinalg._core.arrays import DType
 
 TILE = 32
 """`kTile` in tile_operands.cuh."""
+WIDE_TILE = 128
+"""`kTileColumns` in panel_products.cuh."""
+
+SPREAD_ABOVE = {"survey": 32_000, "panels": 32_000, "updates": 32_000, "iteration": 32_000}
+"""For each stage, the order above which it takes its kernels for large matrices.
+
+They are meant for orders above 384, but have not run on a GPU, and so are never chosen.
+benchmarks/tune.py checks and times them.
+"""
 
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
@@ -34,6 +43,10 @@ class Panels(NamedTuple):
     """The most blocks for one matrix."""
     slices: int
     """The most blocks for one strip of the update that follows."""
+    is_cooperative: bool
+    """Whether crew_panel.cuh takes the place of general_panel.cuh."""
+    has_tiles: bool
+    """Whether panel_products.cuh takes the place of general_reflect.cuh."""
 
 
 class Chain(NamedTuple):
@@ -48,9 +61,16 @@ class Chain(NamedTuple):
     window_steps: int
     """How far the chain moves in shared memory before the rest of the matrix is updated."""
     eager_lines: int
-    """The rows and columns of the window that a lane takes without a branch."""
+    """The rows and columns of the window that a lane takes without a branch.
+
+    Zero if the chain is chased in the registers of frame.cuh instead.
+    """
     deflation_order: int
     """Of the window of early deflation."""
+
+    @property
+    def has_frame(self) -> bool:
+        return self.eager_lines == 0
 
     @property
     def window_order(self) -> int:
@@ -64,16 +84,25 @@ class Chain(NamedTuple):
         return self.window_order + (width - 1 - self.window_order) % (2 * width)
 
     def job_bytes(self, dtype: DType) -> int:
-        """The size of `Job` in delegation.cuh."""
-        log = self.window_steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
-        return 2 * PACK_BYTES + max(log, self.deflation_order**2 * dtype.itemsize)
+        """The size of `Job` in delegation.cuh, or of `Board` in updates.cuh."""
+        basis = self.deflation_order**2 * dtype.itemsize
+        if self.has_frame:
+            return 128 + basis
+        return 2 * PACK_BYTES + max(self.log_bytes(dtype, self.window_steps), basis)
+
+    def log_bytes(self, dtype: DType, steps: int) -> int:
+        return steps * self.bulges * round_up(3 * dtype.itemsize, PACK_BYTES)
 
     def shared_bytes(self, dtype: DType) -> int:
         """The size of `IterationStage` in iteration.cuh, or a little more."""
-        sweep = self.window_order * self.window_stride(dtype)
-        deflation = 2 * self.deflation_order * (self.deflation_order + 3)
-        entries = max(sweep, deflation) + 4 * self.bulges
-        return self.job_bytes(dtype) + entries * dtype.itemsize + self.threads // 2
+        order, steps = self.deflation_order, self.window_steps
+        staged, sweep = self.job_bytes(dtype), self.window_order * self.window_stride(dtype)
+        if self.has_frame:
+            copy = (order + 1) * (order + 3) * dtype.itemsize
+            staged = max(self.log_bytes(dtype, steps), copy) + 3 * PACK_BYTES
+            sweep = (7 * self.bulges + 20) * (self.bulges + 1) + steps * (steps + 3)
+        entries = max(sweep, 2 * order * (order + 3)) + 4 * self.bulges
+        return staged + entries * dtype.itemsize + self.threads // 2
 
 
 class Tuning(NamedTuple):
@@ -83,14 +112,27 @@ class Tuning(NamedTuple):
     chain: Chain
     crew: int
     """The blocks for one matrix's QR iteration."""
+    postponed_rows: int
+    """Of Z. They go through a sweep only after it, while the leader deflates."""
+    is_surveyed: bool
+    """Whether many blocks find out if a matrix needs balancing."""
 
 
 def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     chain = _fitted(facts, dtype, _chain(dtype, n, batch / facts.processors))
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
-    if crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96):
+    if not chain.has_frame and (crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96)):
         crew = 1
-    return Tuning(round_up(n, 4), _panels(facts, dtype, n, batch), chain, crew)
+    padded = round_up(n, 4)
+    return Tuning(
+        padded,
+        _panels(facts, dtype, n, batch),
+        chain,
+        crew=max(1, crew),
+        # Many helpers keep up with the leader anyway.
+        postponed_rows=padded if batch > 4 else 0,
+        is_surveyed=n > SPREAD_ABOVE["survey"] and batch <= facts.processors,
+    )
 
 
 CHAINS = {
@@ -175,6 +217,24 @@ CHAINS = {
         eager_lines=3,
         deflation_order=32,
     ),
+    "frame": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=48,
+        eager_lines=0,
+        deflation_order=32,
+    ),
+    "frame complex128": Chain(
+        threads=256,
+        resident_blocks=2,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=24,
+        eager_lines=0,
+        deflation_order=32,
+    ),
     "cramped": Chain(
         threads=256,
         resident_blocks=2,
@@ -192,6 +252,8 @@ def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
         return "few small" if matrices_per_processor <= 4 else "to 48" if n <= 48 else "to 96"
     if n <= 192:
         return "real to 192" if dtype.kind == "f" else "complex to 192"
+    if n > SPREAD_ABOVE["iteration"]:
+        return "frame complex128" if dtype.char == "D" else "frame"
     if n > 768:
         return "largest"
     if dtype.char != "D":
@@ -219,6 +281,7 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
     threads = 64 if n <= 64 else 128 if n <= 128 else 256 if n <= 256 else 512
     line_bytes = n * dtype.itemsize
     slices = _BUSY_WARPS * facts.processors // (2 * blocks_for(n, TILE) * batch)
+    can_cooperate = facts.platform == "cuda" and 2 * batch <= facts.processors
     return Panels(
         threads=threads,
         resident_blocks=(1024 if dtype.char == "f" else 512) // threads,
@@ -227,4 +290,6 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
+        has_tiles=n > SPREAD_ABOVE["updates"],
+        is_cooperative=n > SPREAD_ABOVE["panels"] and can_cooperate,
     )

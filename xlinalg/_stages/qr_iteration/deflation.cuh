@@ -9,11 +9,16 @@
 // The others only serve as shifts, and so are found roughly. The window is treated as dense, which
 // keeps every step an exact similarity all the same.
 // One warp takes part, in shared memory.
+//
+// For a large matrix the wait counts most. So there the shifts come from a second run, on a copy
+// without a basis, while another warp restores the window's Hessenberg form.
 #pragma once
 #include "_stages/hessenberg/hessenberg.cuh"
 #include "_stages/qr_iteration/lines.cuh"
+#include "_stages/qr_iteration/window_sweep.cuh"
 
 static_assert(kDeflationOrder <= kLanes);
+constexpr bool kRunsTwice = HAS_FRAME;
 
 // The basis lies below the window, so that one lane for each row serves both. Both are padded with
 // zeros, and have a column -1 for the spike.
@@ -32,14 +37,20 @@ struct Deflation {
 class EarlyDeflation {
  public:
   // In: the window of `size` rows, the identity as its basis, and `corner`, the entry left of it.
-  XL_INLINE EarlyDeflation(DeflationStage& stage, int size, Scalar corner)
-      : t(stage.window()), v(stage.basis()), size(size), corner(corner) {}
+  // A `copy` stands in for the window in the second run.
+  XL_INLINE EarlyDeflation(DeflationStage& stage, int size, Scalar corner, bool is_second = false,
+                           Scalar* copy = nullptr)
+      : t{is_second ? copy : stage.window().data, DeflationStage::kStride},
+        v(stage.basis()),
+        size(size),
+        corner(corner),
+        has_basis(!is_second) {}
 
   // Out: the deflated eigenvalues at their rows, and up to kBulges pairs of shifts. If anything was
-  // deflated, the window and its column -1 are in Hessenberg form again.
+  // deflated, a single run leaves the window and its column -1 in Hessenberg form again.
   XL_INLINE Deflation run(Value* eigenvalues, ShiftPair* shifts) {
     int last = size - 1, kept = size, bulges = 0, unpaired = -1;
-    bool is_deflating = true;
+    bool is_deflating = has_basis;
     // Bounded: each pass lowers `last`, or raises `sweeps`.
     for (int sweeps = 1; last >= 0 && bulges < kBulges && sweeps < kMostSweeps;) {
       int first = find_start(last, is_deflating, sweeps > kStalledAfter);
@@ -52,6 +63,7 @@ class EarlyDeflation {
         if (first < last) first = split_block(first, value);
         is_deflating = has_converged(first, last, value);
         if (is_deflating) kept = first;
+        else if (kRunsTwice) break;
         if (warp.rank == 0)
           eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
       }
@@ -67,8 +79,26 @@ class EarlyDeflation {
       }
       last = first - 1, sweeps = 1;
     }
-    if (kept < size) restore_hessenberg_form(kept);
+    if (!kRunsTwice && kept < size) restore_hessenberg_form(kept);
     return {size - kept, bulges};
+  }
+
+  // For the spike and the `kept` rows above the deflated ones.
+  XL_INLINE void restore_hessenberg_form(int kept) const {
+    if (warp.rank < kept) t(warp.rank, -1) = corner * conj(v(0, warp.rank));
+    warp.sync();
+#pragma unroll 1
+    for (int k = 0; k + 1 < kept; ++k) {
+      const Matrix<Scalar> vector = t.from(k, k - 1);
+      const Reflector<Scalar> reflector = reflector_in_place(warp, vector, kept - k);
+      if (k + warp.rank < size)
+        reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
+      warp.sync();
+      XL_SHARE_OUT(i, warp, 0, DeflationStage::kRows)
+        reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
+      warp.sync();
+      if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
+    }
   }
 
  private:
@@ -81,8 +111,9 @@ class EarlyDeflation {
   const Matrix<Scalar> t, v;
   const int size;
   const Scalar corner;
+  const bool has_basis;
 
-  // The first row of the block that ends at `last`. Only an `exact` split is set to zero.
+  // The first row of the block that ends at `last`. A rough split is set to zero only in a copy.
   XL_INLINE int find_start(int last, bool exact, bool stalled) const {
     const int k = larger(1, last - warp.rank);
     const Real below = abs1(t(k, k - 1));
@@ -92,7 +123,7 @@ class EarlyDeflation {
         (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
     const int rank = warp.first_voter(splits & (warp.rank < last));
     warp.sync();
-    if (exact & (warp.rank == rank)) t(k, k - 1) = 0;
+    if ((exact | kRunsTwice) & (warp.rank == rank)) t(k, k - 1) = 0;
     warp.sync();
     return rank < 0 ? 0 : last - rank;
   }
@@ -133,6 +164,10 @@ class EarlyDeflation {
 
   // Chases one bulge, which starts as `head`.
   XL_INLINE void sweep(int first, int last, Triple head) const {
+    if constexpr (kRunsTwice) sweep_looking_ahead(t, size, v, has_basis, first, last, head);
+    else sweep_in_place(first, last, head);
+  }
+  XL_INLINE void sweep_in_place(int first, int last, Triple head) const {
 #pragma unroll 1
     for (int p = first; p < last; ++p) {
       warp.sync();
@@ -162,23 +197,5 @@ class EarlyDeflation {
     const Real spike = abs1(corner) * larger(abs1(v(0, first)), abs1(v(0, last)));
     const Real yardstick = is_zero(value) ? abs1(corner) : abs1(value);
     return spike <= larger(kNegligible<Real>, Limits<Real>::eps * yardstick);
-  }
-
-  // For the spike and the `kept` rows above the deflated ones.
-  XL_INLINE void restore_hessenberg_form(int kept) const {
-    if (warp.rank < kept) t(warp.rank, -1) = corner * conj(v(0, warp.rank));
-    warp.sync();
-#pragma unroll 1
-    for (int k = 0; k + 1 < kept; ++k) {
-      const Matrix<Scalar> vector = t.from(k, k - 1);
-      const Reflector<Scalar> reflector = reflector_in_place(warp, vector, kept - k);
-      if (k + warp.rank < size)
-        reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
-      warp.sync();
-      XL_SHARE_OUT(i, warp, 0, DeflationStage::kRows)
-        reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
-      warp.sync();
-      if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
-    }
   }
 };

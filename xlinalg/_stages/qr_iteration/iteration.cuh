@@ -3,14 +3,26 @@
 // In: the Hessenberg matrix H, scaled to a norm near one. Out: its eigenvalues, in the diagonal's
 // order. With Z, also Z <- Z Q and H <- Q^H H Q, which is upper triangular but for a 2 x 2 block
 // for each conjugate pair of a real H. The leading block takes part.
+//
+// Defines: HAS_FRAME, whether the sweep is that of large matrices.
 #pragma once
 #include "_stages/qr_iteration/deflation.cuh"
+// Either gives `SweepStage`, `Workers` and `run_sweep`.
+#if HAS_FRAME
+#include "_stages/qr_iteration/long_sweep.cuh"
+#else
 #include "_stages/qr_iteration/sweep.cuh"
+#endif
 
 using Team = Block<THREADS>;
+static_assert(!kRunsTwice || Team::warps > 1);
 
 struct IterationStage {
-  Transformation transformation;
+  union {
+    Transformation transformation;
+    // Of the window, for finding shifts. A sweep reads one row beyond it.
+    Scalar copy[kRunsTwice ? (kDeflationOrder + 1) * DeflationStage::kStride : 1];
+  };
   union {
     DeflationStage deflation;
     SweepStage sweep;
@@ -34,6 +46,35 @@ XL_INLINE Span find_active_block(const Team& team, Matrix<Scalar> h, int last, b
   return {first, last};
 }
 
+// Not inlined, to keep it clear of the values that a kernel with calls has to spill.
+inline __device__ __noinline__ void run_deflation_twice(int size, Scalar corner,
+                                                        Value* eigenvalues) {
+  constexpr int kStride = DeflationStage::kStride;
+  IterationStage& stage = *shared_memory<IterationStage>();
+  const Team team{stage.team_scratch};
+  const Matrix<Scalar> window = stage.deflation.window(), copy{stage.copy + 1, kStride};
+  int kept = size;
+  // A loop, since each copy of a run is slow to compile.
+#pragma unroll 1
+  for (int is_second = 0;; ++is_second) {
+    if (team.rank < kLanes) {
+      const Deflation outcome = EarlyDeflation(stage.deflation, kept, corner, is_second, copy.data)
+                                    .run(eigenvalues, stage.shifts);
+      if (team.rank == 0) stage.outcome = {size - kept + outcome.deflated, outcome.bulges};
+    } else if (kept < size && team.rank < 2 * kLanes) {
+      EarlyDeflation(stage.deflation, size, corner).restore_hessenberg_form(kept);
+    }
+    if (is_second) return;
+    team.sync();
+    kept -= stage.outcome.deflated;
+    XL_SHARE_OUT(k, team, 0, (kept + 1) * kStride) {
+      const int i = k / kStride, j = k % kStride - 1;
+      copy(i, j) = (i < kept) & (j < kept) ? window(i, j) : Scalar(0);
+    }
+    team.sync();
+  }
+}
+
 // Runs early deflation on the block's last rows, and starts the updates if anything was deflated.
 XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Workers& workers,
                                   Span block, Value* eigenvalues) {
@@ -49,7 +90,9 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
     basis(i, j) = Real(inside & (i == j));
   }
   team.sync();
-  if (team.rank < kLanes) {
+  if constexpr (kRunsTwice) {
+    run_deflation_twice(size, corner, eigenvalues + first);
+  } else if (team.rank < kLanes) {
     const Deflation outcome =
         EarlyDeflation(stage.deflation, size, corner).run(eigenvalues + first, stage.shifts);
     if (team.rank == 0) stage.outcome = outcome;
@@ -65,7 +108,8 @@ XL_INLINE Deflation deflate_early(const Team& team, IterationStage& stage, Worke
   }
   if (team.rank == 0 && first > block.first) h(0, -1) = window(0, -1);
   const Range lines = workers.matrices.z ? Range{0, workers.matrices.n} : Range{block.first, end};
-  workers.start({{lines.first, first}, {end, lines.end}, {first, end}, {}}, false, 0);
+  workers.start_change_of_basis({{lines.first, first}, {end, lines.end}, {first, end}, {}},
+                                stage.transformation);
   return outcome;
 }
 
@@ -79,7 +123,7 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
   while (last >= 0 && stalls < kMostStalls) {
     Span block = find_active_block(team, h, last, stalls > kStalledAfter);
     auto [deflated, bulges] = deflate_early(team, stage, workers, block, eigenvalues);
-    workers.helpers.wait();
+    workers.wait();
     last = block.last -= deflated;
     stalls = deflated > 0 ? 0 : stalls + 1;
 
@@ -94,7 +138,7 @@ XL_INLINE bool iterate(IterationStage& stage, Workers& workers, Value* eigenvalu
         stage.shifts[team.rank] = ShiftPair::exceptional(h, block.first, row, attempt);
     }
     run_sweep(stage.sweep, workers, block, {stage.shifts, bulges});
-    workers.helpers.wait();
   }
+  if (HAS_FRAME) workers.wait();
   return last < 0;
 }
