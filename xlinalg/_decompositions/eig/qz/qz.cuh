@@ -1,12 +1,11 @@
-// The whole eigenproblem of a general pencil, as in LAPACK's xGGEV.
+// The whole eigenproblem of a small general pencil, as in LAPACK's xGGEV.
 //
 // In:  row-major pencils. With `b_step` zero one b serves all, and `factor` may hold its QR.
 // Out: each one's values, its vectors as columns where `left` or `right` is not null, its status.
-// Who: TEAM threads for each pencil, which are lanes of a warp or a block of THREADS. A sweep has
-//      up to BULGES bulges.
+// Who: TEAM lanes for each pencil, in blocks of one warp.
 //
-// A team has `shared_step` bytes of shared memory and `global_step` bytes of `workspace`.
-// SHARED_FORM and SHARED_BASES say what lies in which; __init__.py counts the bytes.
+// A team has `shared_step` bytes of shared memory. Without SHARED_BASES its bases lie in
+// `global_step` bytes of `workspace`. small.py counts the bytes.
 #include "_backends/gpu/core/status.cuh"
 #include "_decompositions/eig/qz/qz_check.cuh"
 #include "_decompositions/eig/qz/qz_iteration.cuh"
@@ -14,31 +13,18 @@
 #include "_decompositions/eig/qz/qz_triangular.cuh"
 #include "_decompositions/eig/qz/qz_vectors.cuh"
 
-#if TEAM > XL_LANES
-using Team = Block<TEAM>;
-XL_INLINE Team make_team(void* scratch) { return {scratch}; }
-constexpr int kScratchBytes = 16 * Team::warps;
-#else
 using Team = Lanes<TEAM>;
-XL_INLINE Team make_team(void*) { return {}; }
-constexpr int kScratchBytes = 0;
-#endif
 
-// Global memory is read in sectors, so several lanes share a column that is to be reflected.
-constexpr int kGroup = SHARED_FORM ? 1 : 8;
-
-// Always in shared memory. What is known of the input waits here, and leaves the registers free.
+// What is known of the input waits here, and leaves the registers free.
 struct Stage {
-  QzStage<BULGES> iteration;
+  Chain<1> chain;
   PencilSums sums;
   Scaling scaling;
 };
-static_assert(kScratchBytes + sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
+static_assert(sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
 
-// Columns are contiguous in h, t, Z and Q. In shared memory an odd stride spreads rows over the
-// banks, and in global memory it keeps them from sharing the cache's sets.
+// Columns are contiguous in h, t, Z and Q. An odd stride spreads rows over the banks.
 struct Workspace {
-  unsigned char* scratch;
   Stage* stage;
   Pencil pencil;
   Turn* turns;
@@ -46,31 +32,22 @@ struct Workspace {
   int *rows, *columns;
 
   XL_INLINE Workspace(int n, bool has_left, Value* right, int shared_step, unsigned char* global) {
-    scratch = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
-    stage = reinterpret_cast<Stage*>(scratch + kScratchBytes);
-    unsigned char* shared = scratch + STAGE_BYTES;
-    unsigned char*& of_form = SHARED_FORM ? shared : global;
+    unsigned char* shared = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
+    stage = reinterpret_cast<Stage*>(take<unsigned char>(shared, STAGE_BYTES));
     unsigned char*& of_bases = SHARED_BASES ? shared : global;
     const int line = n | 1;
     pencil.n = n, pencil.core = {0, n - 1};
     pencil.has_left = has_left, pencil.has_right = right;
-    pencil.alpha = take<Value>(of_form, n);
-    turns = take<Turn>(of_form, n), taus = reinterpret_cast<Scalar*>(turns);
-    pencil.h = {take<Scalar>(of_form, n * line), 1, line};
-    pencil.t = {take<Scalar>(of_form, n * line), 1, line};
+    pencil.alpha = take<Value>(shared, n);
+    turns = take<Turn>(shared, n), taus = reinterpret_cast<Scalar*>(turns);
+    pencil.h = {take<Scalar>(shared, n * line), 1, line};
+    pencil.t = {take<Scalar>(shared, n * line), 1, line};
     // The left vectors are finished first. Till then Q^H can lie where the right ones will.
     if (!SHARED_BASES && right) pencil.qh = {reinterpret_cast<Scalar*>(right), n, 1};
     else pencil.qh = {take<Scalar>(of_bases, has_left * n * line), line, 1};
     pencil.z = {take<Scalar>(of_bases, pencil.has_right * n * line), 1, line};
-    pencil.beta = take<Real>(of_form, n);
-    rows = take<int>(of_form, n), columns = take<int>(of_form, n);
-  }
-
-  template <class T>
-  static XL_INLINE T* take(unsigned char*& next, int count) {
-    T* const taken = reinterpret_cast<T*>(next);
-    next += count * sizeof(T);
-    return taken;
+    pencil.beta = take<Real>(shared, n);
+    rows = take<int>(shared, n), columns = take<int>(shared, n);
   }
 };
 
@@ -85,19 +62,19 @@ XL_INLINE void copy_rows(const Team& team, Matrix<T> from, Matrix<Scalar> to, in
 
 // One team factors a b that serves a whole stack, scaled as `qz` scales it.
 // Out: `factor`, which is t by columns and then the n - 1 taus.
-XL_KERNEL(THREADS, BLOCKS)
-factor_shared_b(const Scalar* b, int n, unsigned char* workspace, Scalar* factor) {
-  const Workspace work(n, false, nullptr, 0, workspace);
-  const Team team = make_team(work.scratch);
+XL_KERNEL(XL_LANES)
+factor_shared_b(const Scalar* b, int n, Scalar* factor) {
+  const Workspace work(n, false, nullptr, 0, nullptr);
+  const Team team;
   const Pencil& p = work.pencil;
   copy_rows(team, Matrix<const Scalar>{b, 1, n}, p.t.transposed(), n);
   rescale(team, p.t, n);
   team.sync();
-  factor_triangular<kGroup>(team, p, factor + n * n);
+  factor_triangular<1>(team, p, p.core, factor + n * n);
   copy_rows(team, p.t, {factor, 1, n}, n);
 }
 
-XL_KERNEL(THREADS, BLOCKS)
+XL_KERNEL(XL_LANES)
 qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, long long batch, int n,
    int is_homogeneous, int shared_step, unsigned char* workspace, long long global_step,
    Value* values, Value* left, Value* right, Status* status) {
@@ -106,14 +83,14 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   if (left) left += matrix * n * n;
   if (right) right += matrix * n * n;
   Workspace work(n, left, right, shared_step, workspace + matrix * global_step);
-  const Team team = make_team(work.scratch);
+  const Team team;
   Pencil& p = work.pencil;
   const auto report = [&](Status outcome) {
     if (team.rank == 0) status[matrix] = outcome;
   };
 
   const Input input{{a + matrix * n * n, n}, {b + matrix * b_step, n}, work.rows, work.columns};
-  p.core = isolate_in_pencil(team, input, n);
+  p.basis_lines = p.core = isolate_in_pencil(team, input, n);
   Scaling scaling;
   if (!survey_pencil(team, input, p, scaling)) return report(kNotFinite);
   load_pencil(team, input, p, scaling);
@@ -127,14 +104,11 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
     XL_SHARE_OUT(k, team, 0, n - 1) work.taus[k] = factor[n * n + k];
     team.sync();
   } else {
-    factor_triangular<kGroup>(team, p, work.taus);
+    factor_triangular<1>(team, p, {p.core.first, p.reach(p.core).last}, work.taus);
   }
-  apply_factor<kGroup>(team, p, work.taus);
+  apply_factor(team, p, work.taus);
   reduce_to_hessenberg_triangular(team, p, work.turns);
-  const Roundoff roundoff{Limits<Real>::eps * square_root(stage.sums.of_h),
-                          Limits<Real>::eps * square_root(stage.sums.of_t)};
-  if (!reduce_to_generalized_schur(team, p, roundoff, stage.iteration))
-    return report(kNotConverged);
+  if (!iterate_qz(team, p, stage.sums.roundoff(), stage.chain)) return report(kNotConverged);
   if (team.any(!stage.sums.agree_with(PencilSums::of(team, p, true), n)))
     return report(kInconsistent);
   write_pencil_values(team, p, stage.scaling, is_homogeneous,
@@ -143,10 +117,15 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   if (p.has_vectors()) unify_scales(team, p, stage.scaling);
   bool finite = true;
 #pragma unroll 1
-  for (int side = !p.has_left; side < 1 + p.has_right; ++side) {
-    const bool is_left = side == 0;
-    finite &= write_pencil_vectors(team, {p, is_left}, stage.scaling,
-                                   is_left ? work.rows : work.columns, {is_left ? left : right, n});
+  for (int turn = !p.has_left; turn < 1 + p.has_right; ++turn) {
+    const Side side{p, turn == 0};
+    const Matrix<Value> vectors{side.is_left ? left : right, n};
+    find_form_vectors<2>(team, side, stage.scaling, vectors);
+    team.sync();
+    XL_SHARE_OUT(i, team, 0, n) transform_row<4>(side, i, vectors);
+    team.sync();
+    finite &= write_pencil_vectors(team, side, side.is_left ? work.rows : work.columns, vectors);
+    team.sync();
   }
-  report(finite ? kSolved : kInconsistent);
+  report(team.any(!finite) ? kInconsistent : kSolved);
 }

@@ -3,6 +3,11 @@
 #pragma once
 #include "_decompositions/eig/qz/qz_pencil.cuh"
 
+// eps times the Frobenius norms of the core.
+struct Roundoff {
+  Real of_h, of_t;
+};
+
 struct PencilSums {
   Real of_h = 0, of_t = 0;
   Scalar mixed = Scalar(0);
@@ -24,6 +29,10 @@ struct PencilSums {
     sums = {team.sum(sums.of_h), team.sum(sums.of_t), team.sum(sums.mixed)};
     team.sync();
     return sums;
+  }
+
+  XL_INLINE Roundoff roundoff() const {
+    return {Limits<Real>::eps * square_root(of_h), Limits<Real>::eps * square_root(of_t)};
   }
 
   // Whether rounding explains the difference, for order n. NaN and infinity never pass.

@@ -42,7 +42,7 @@ struct Turner {
     };
     XL_SHARE_OUT(i, team, lines.first, lines.last + 1) apply(h, i), apply(t, i);
     if (has_basis)
-      XL_SHARE_OUT(i, team, p.core.first, p.core.last + 1) apply(basis, i);
+      XL_SHARE_OUT(i, team, p.basis_lines.first, p.basis_lines.last + 1) apply(basis, i);
     team.sync();
   }
 };

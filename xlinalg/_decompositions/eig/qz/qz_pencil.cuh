@@ -16,6 +16,7 @@ struct Pencil {
   Real* beta;
   bool has_left = false, has_right = false;
   Matrix<Scalar> qh{}, z{};  // Q^H with left vectors, and Z with right ones
+  Span basis_lines{};        // The columns of Q^H and the rows of Z that are not zero in the core.
 
   XL_INLINE bool has_vectors() const { return has_left || has_right; }
   // The rows and columns that a transformation of this diagonal block must be applied to.
@@ -26,6 +27,19 @@ struct Pencil {
     return kIsComplex<Scalar> ? 0 : (alpha[k].im > 0) - (alpha[k].im < 0);
   }
 };
+
+// A thread's share of some lines: every `size`th, as for a member of a team.
+struct Share {
+  int rank, size;
+};
+
+// Lays out a workspace: the next `count` items.
+template <class T>
+XL_INLINE T* take(unsigned char*& next, int count) {
+  T* const taken = reinterpret_cast<T*>(next);
+  next += count * sizeof(T);
+  return taken;
+}
 
 // The power of two that takes `size` into [1, 2).
 XL_INLINE Real scale_for(Real size) { return power_of_two<Real>(scaling_exponent(size)); }
@@ -49,6 +63,16 @@ XL_INLINE Turn turn_clearing_second(Scalar x, Scalar y) {
 XL_INLINE Turn turn_clearing_first(Scalar x, Scalar y) {
   const Turn mirrored = turn_clearing_second(y, x);
   return {mirrored.c, -conj(mirrored.s)};
+}
+
+// Of t's core. The whole team calls, and is synced on exit.
+template <class Team>
+XL_INLINE void clear_below_diagonal(const Team& team, const Pencil& p) {
+  XL_SHARE_OUT(i, team, p.core.first, p.core.last + 1) {
+#pragma unroll 1
+    for (int j = p.core.first; j < i; ++j) p.t(i, j) = Scalar(0);
+  }
+  team.sync();
 }
 
 // Records h / t as eigenvalue k. One thread calls.

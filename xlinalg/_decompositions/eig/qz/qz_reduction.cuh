@@ -10,8 +10,9 @@
 #include "_decompositions/eig/qz/qz_pencil.cuh"
 
 // Applies turns[i] to entries i and i + 1 of a line, for i from `high` down to `low`.
+// It loads kAhead at once, since the compiler moves no load above a store that might alias it.
+template <int kAhead = 4>
 XL_INLINE void turn_line(Scalar* line, int stride, const Turn* turns, int high, int low) {
-  constexpr int kAhead = 4;  // The compiler moves no load above a store that might alias it.
   Scalar carried = line[(high + 1) * stride];
 #pragma unroll 1
   for (int i = high; i >= low; i -= kAhead) {
@@ -55,7 +56,7 @@ XL_INLINE void clear_column(const Team& team, const Pencil& p, int j, Turn* turn
               is_of_h ? high : smaller(column, high), low);
   }
   if (p.has_left)
-    XL_SHARE_OUT(column, team, p.core.first, p.core.last + 1)
+    XL_SHARE_OUT(column, team, p.basis_lines.first, p.basis_lines.last + 1)
       turn_line(&p.qh(0, column), p.qh.row_stride, turns, high, low);
   team.sync();
 }
@@ -85,7 +86,7 @@ XL_INLINE void restore_triangle(const Team& team, const Pencil& p, int low, Turn
     turn_line(line < height ? &p.h(top + line, 0) : &p.t(top + line - height, 0), p.h.column_stride,
               turns, high, low);
   if (p.has_right)
-    XL_SHARE_OUT(row, team, p.core.first, p.core.last + 1)
+    XL_SHARE_OUT(row, team, p.basis_lines.first, p.basis_lines.last + 1)
       turn_line(&p.z(row, 0), p.z.column_stride, turns, high, low);
   team.sync();
 }

@@ -79,11 +79,6 @@ XL_INLINE void lead_bulge(const Pencil& p, Span block, int k, const BulgeShifts&
       if (j < size) p.t(k + i, k + j) = t[i][j];
 }
 
-// A thread's share of one bulge's lines: every `size`th, as for a member of a team.
-struct Share {
-  int rank, size;
-};
-
 // Turns `size` columns of a basis from column k on, two rows at a time.
 XL_INLINE void turn_basis(Share share, Matrix<Scalar> basis, Span rows, int k, int size,
                           const Turns& turns) {
@@ -96,13 +91,19 @@ XL_INLINE void turn_basis(Share share, Matrix<Scalar> basis, Span rows, int k, i
   }
 }
 
+// In step `time` of a sweep, bulge b is at row block.first + time - kBulgeRows * b.
+XL_INLINE Span steps_of_sweep(Span block, int bulges) {
+  return {0, block.last - block.first + kBulgeRows * (bulges - 1) - 1};
+}
+
+// `p` need only hold the rows and columns that these steps touch, so `block` may reach beyond it.
 template <int kBulges, class Team>
-XL_INLINE void sweep_pencil(const Team& team, const Pencil& p, Span block, Chain<kBulges>& chain,
-                            int bulges, Real floor) {
+XL_INLINE void advance_chain(const Team& team, const Pencil& p, Span block, Chain<kBulges>& chain,
+                             int bulges, Span steps, Real floor) {
   static_assert(kBulges <= Team::size, "each bulge needs a thread");
   const Span reach = p.reach(block);
   const int length = block.last - block.first;
-  for (int time = 0; time < length + kBulgeRows * (bulges - 1); ++time) {
+  for (int time = steps.first; time <= steps.last; ++time) {
     // Slot s holds bulge `oldest + s`. The team is cut into 2^bits shares, one for each slot.
     const int oldest = kBulges == 1 || time < length ? 0 : (time - length) / kBulgeRows + 1;
     const int slots = kBulges == 1 ? 1 : smaller(bulges - 1, time / kBulgeRows) + 1 - oldest;
@@ -136,8 +137,9 @@ XL_INLINE void sweep_pencil(const Team& team, const Pencil& p, Span block, Chain
         Segment of_t(&p.t(i, k), p.t.column_stride, i < k ? size : 0);
         of_h.turn(turns), of_t.turn(turns);
       }
-      if (p.has_right) turn_basis(share, p.z, p.core, k, size, turns);
-      if (p.has_left) turn_basis(share, p.qh.transposed(), p.core, k, size, chain.of_rows[slot]);
+      if (p.has_right) turn_basis(share, p.z, p.basis_lines, k, size, turns);
+      if (p.has_left)
+        turn_basis(share, p.qh.transposed(), p.basis_lines, k, size, chain.of_rows[slot]);
     }
     team.sync();
   }

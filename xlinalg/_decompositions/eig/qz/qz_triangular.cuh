@@ -24,32 +24,28 @@ XL_INLINE void reflect_columns_of(const Team& team, const Pencil& p, int k, Scal
   }
 }
 
-// Out: R in t's upper triangle, the reflectors' vectors below it, and their `taus`.
+// Out: in these columns of t, R and below it the reflectors' vectors; and their `taus`.
 template <int kGroup, class Team>
-XL_INLINE void factor_triangular(const Team& team, const Pencil& p, Scalar* taus) {
-  for (int k = p.core.first; k < p.core.last; ++k) {
+XL_INLINE void factor_triangular(const Team& team, const Pencil& p, Span columns, Scalar* taus) {
+  for (int k = columns.first; k <= smaller(columns.last, p.core.last - 1); ++k) {
     const auto reflector = reflector_in_place(team, p.t.from(k, k), p.core.last - k + 1);
     if (team.rank == 0) taus[k] = reflector.tau, p.t(k, k) = reflector.beta;
     if (!is_zero(reflector.tau))
-      reflect_columns_of<kGroup>(team, p, k, reflector.tau, p.t, {k + 1, p.reach(p.core).last});
+      reflect_columns_of<kGroup>(team, p, k, reflector.tau, p.t, {k + 1, columns.last});
     team.sync();
   }
 }
 
-// In: what `factor_triangular` gives. Out: t has zeros in the place of the reflectors.
-template <int kGroup, class Team>
+// In: what `factor_triangular` gives for all columns. Out: t has zeros in the reflectors' place.
+template <class Team>
 XL_INLINE void apply_factor(const Team& team, const Pencil& p, const Scalar* taus) {
+  // A column stays with its thread.
   for (int k = p.core.first; k < p.core.last; ++k) {
     const Scalar tau = taus[k];
     if (is_zero(tau)) continue;
-    reflect_columns_of<kGroup>(team, p, k, tau, p.h, {p.core.first, p.reach(p.core).last});
-    if (p.has_left) reflect_columns_of<kGroup>(team, p, k, tau, p.qh, p.core);
-    Lanes<kGroup>().sync();  // A column stays with its group.
+    reflect_columns_of<1>(team, p, k, tau, p.h, {p.core.first, p.reach(p.core).last});
+    if (p.has_left) reflect_columns_of<1>(team, p, k, tau, p.qh, p.core);
   }
   team.sync();
-  XL_SHARE_OUT(i, team, p.core.first, p.core.last + 1) {
-#pragma unroll 1
-    for (int j = p.core.first; j < i; ++j) p.t(i, j) = Scalar(0);
-  }
-  team.sync();
+  clear_below_diagonal(team, p);
 }

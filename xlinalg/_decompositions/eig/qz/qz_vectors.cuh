@@ -2,7 +2,9 @@
 //
 // In:  the form with its eigenvalues and one side's basis, synced, with norms near one or zero.
 // Out: that side's vectors as columns, with unit norm and a real largest entry. The basis is lost.
-// The whole team calls. The result's memory first holds the vectors of the form itself.
+// There are three steps, in each of which a thread works alone: `find_form_vectors`,
+// `transform_row` and `write_pencil_vectors`. The result's memory first holds the form's vectors.
+// kUnrolled says how many terms of a sum are loaded at once.
 #pragma once
 #include "_decompositions/eig/eigenvectors.cuh"
 #include "_decompositions/eig/qz/qz_values.cuh"
@@ -25,6 +27,7 @@ struct Side {
 
 // The null vector of beta h - alpha t for the diagonal block that starts at row `top`, in column
 // `top` of `vectors`. One thread finds it. Its largest entry ends up in [1/4, 2 kMostGrowth].
+template <int kUnrolled>
 class NullVector {
  public:
   XL_INLINE NullVector(const Side& side, Scaling scaling, int top, Matrix<Value> vectors)
@@ -69,7 +72,7 @@ class NullVector {
   // Minus row i times the vector, from column `from` on.
   XL_INLINE Value remainder(int i, int from) const {
     Value of_h = Real(0), of_t = Real(0);
-#pragma unroll 2
+#pragma unroll kUnrolled
     for (int j = from; j <= bottom; ++j) {
       const Value known = x(j, 0);
       of_h = multiply_add(side.h(i, j), known, of_h);
@@ -120,6 +123,13 @@ class NullVector {
   }
 };
 
+template <int kUnrolled, class Team>
+XL_INLINE void find_form_vectors(const Team& team, const Side& side, Scaling scaling,
+                                 Matrix<Value> vectors) {
+  XL_SHARE_OUT(top, team, 0, side.p.n)
+    if (side.pairing(top) >= 0) NullVector<kUnrolled>(side, scaling, top, vectors);
+}
+
 // Entry i of the vector in a basis's column `top`. A real one has a pair's in two columns.
 XL_INLINE Value packed_entry(Matrix<Value> basis, int i, int top, bool) { return basis(i, top); }
 XL_INLINE Value packed_entry(Matrix<Real> basis, int i, int top, bool is_pair) {
@@ -133,29 +143,25 @@ XL_INLINE void pack_entry(Matrix<Real> basis, int i, int top, bool is_pair, Valu
 
 // Multiplies row i of the basis by the form's vectors. These are triangular, so that can be done
 // in place from the last column.
+template <int kUnrolled>
 XL_INLINE void transform_row(const Side& side, int i, Matrix<Value> vectors) {
 #pragma unroll 1
   for (int top = side.p.n - 1; top >= 0; --top) {
     const int pairing = side.pairing(top);
     if (pairing < 0) continue;
     Value sum = Real(0);
-#pragma unroll 4
+#pragma unroll kUnrolled
     for (int j = 0; j <= top + pairing; ++j)
       sum = multiply_add(side.basis(i, j), vectors(j, top), sum);
     pack_entry(side.basis, i, top, pairing, sum);
   }
 }
 
-// `origin` tells each row's place in the input. Returns whether the vectors are finite.
+// `origin` tells each row's place in the input. Returns whether this thread's vectors are finite.
 template <class Team>
-XL_INLINE bool write_pencil_vectors(const Team& team, const Side& side, Scaling scaling,
-                                    const int* origin, Matrix<Value> vectors) {
+XL_INLINE bool write_pencil_vectors(const Team& team, const Side& side, const int* origin,
+                                    Matrix<Value> vectors) {
   const int n = side.p.n;
-  XL_SHARE_OUT(top, team, 0, n)
-    if (side.pairing(top) >= 0) NullVector(side, scaling, top, vectors);
-  team.sync();
-  XL_SHARE_OUT(i, team, 0, n) transform_row(side, i, vectors);
-  team.sync();
   bool finite = true;
   XL_SHARE_OUT(top, team, 0, n) {
     if (side.pairing(top) < 0) continue;
@@ -178,6 +184,5 @@ XL_INLINE bool write_pencil_vectors(const Team& team, const Side& side, Scaling 
       if (is_pair) vectors(origin[i], k + 1) = conj(y);
     }
   }
-  team.sync();
-  return !team.any(!finite);
+  return finite;
 }

@@ -1,0 +1,51 @@
+"""Launches the kernel that solves a pencil of order up to 32 in shared memory."""
+
+from __future__ import annotations
+
+from xlinalg._backends.gpu.device import blocks_for, round_up
+from xlinalg._backends.gpu.method import places_of
+from xlinalg._backends.gpu.schedule import NULL, Module, Schedule
+from xlinalg._core.arrays import SMALL_ORDER
+from xlinalg._core.call import Task
+
+# The lanes that solve one pencil, up to each order. One makes a bulge's rotations while the others
+# wait, so small pencils get few.
+TEAMS = {4: 1, 8: 4, 16: 8, SMALL_ORDER: 32}
+
+
+def plan(schedule: Schedule[Task]) -> None:
+    task, facts = schedule.job, schedule.facts
+    (a, b), outputs, status = places_of(task)
+    n, scalar, value = task.n, task.dtype.itemsize, task.complex_dtype.itemsize
+    team = next(lanes for order, lanes in TEAMS.items() if n <= order)
+
+    # The sizes of `Stage` and `Workspace` in qz.cuh.
+    degree, matrix = 1 if task.dtype.kind == "c" else 2, n * (n | 1) * scalar
+    stage = degree * (value + 4 * scalar) + 2 * value + 4 * 4
+    form = stage + 2 * matrix + n * (value + 2 * scalar + task.real_dtype.itemsize + 2 * 4)
+    bases = (task.options.left + task.options.right) * matrix
+    shares_bases = form + bases + 2 * value <= facts.shared_bytes
+    # An odd step spreads the teams of a warp over the banks.
+    shared_step = (blocks_for(form + shares_bases * bases, value) | 1) * value
+    # In global memory the second basis borrows a result's room.
+    global_step = 0 if shares_bases else round_up(min(bases, matrix), 128)
+    workspace = schedule.reserve(task.batch * global_step) if global_step else NULL
+    teams = min(facts.lanes // team, facts.shared_bytes // shared_step)
+    defines = {"TEAM": team, "STAGE_BYTES": stage, "SHARED_BASES": shares_bases}
+    module = Module("qz", task.dtype, defines)
+
+    factor, is_shared = NULL, task.operands[1].is_shared
+    if is_shared and task.batch > 1:
+        factor = schedule.reserve(n * (n + 1) * scalar)
+        schedule.launch(
+            module, 1, team, b, n, factor, entry="factor_shared_b", shared_bytes=shared_step
+        )
+    schedule.launch(
+        module,
+        blocks_for(task.batch, teams),
+        teams * team,
+        *(a, b, 0 if is_shared else n * n, factor, task.batch, n, int(task.options.homogeneous)),
+        *(shared_step, workspace, global_step),
+        *(*outputs, status),
+        shared_bytes=teams * shared_step,
+    )

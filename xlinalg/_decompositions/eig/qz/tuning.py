@@ -1,0 +1,86 @@
+"""How the kernels for pencils above order 32 divide their work."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from xlinalg._backends.gpu.device import DeviceFacts, round_up
+from xlinalg._core.arrays import DType
+
+# Under this order a job is done sooner than it is handed to other blocks.
+LEAST_ORDER_FOR_HELPERS = 160
+# One helper is slower than none, since the leader then leaves all the updates to it.
+_SMALLEST_CREW = 3
+
+
+class Reduction(NamedTuple):
+    """The constants of qz_reduce.cuh."""
+
+    threads: int
+    blocks: int
+    """How many a processor's registers must hold."""
+    run_bytes: int
+    """Of a line, loaded at once."""
+    segment: int = 512
+    """The rotations in shared memory."""
+
+    def defines(self, dtype: DType) -> dict[str, int]:
+        run = min(self.run_bytes // dtype.itemsize, 16)
+        turns = self.segment + 2 * run + 128 // dtype.itemsize
+        return {
+            "THREADS": self.threads,
+            "BLOCKS": self.blocks,
+            "RUN": run,
+            "SEGMENT": self.segment,
+            "STAGE_BYTES": 2 * dtype.itemsize * turns + 16,
+        }
+
+
+class Iteration(NamedTuple):
+    """The constants of qz_schur.cuh."""
+
+    threads: int
+    blocks: int
+    """How many a processor's registers must hold."""
+    window: int
+    bulges: int
+    deflation_order: int
+    nibble: int = 30
+
+    def defines(self, dtype: DType) -> dict[str, int]:
+        scalar, bases = dtype.itemsize, 2 * self.window**2 * dtype.itemsize
+        # A bulge takes at most 12 scalars, and a row of the deflation window 5.
+        entries = 2 * self.window + 12 * (self.bulges + 1) + 5 * (self.deflation_order + 1)
+        return {name.upper(): value for name, value in self._asdict().items()} | {
+            "STAGE_BYTES": round_up(2 * bases + entries * scalar + self.threads // 2 + 32, 16),
+            "JOB_BYTES": bases + 128,
+        }
+
+
+def reduction(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Reduction:
+    if n <= 64 and batch > 4 * facts.processors:
+        return Reduction(threads=max(64, 2 * facts.lanes), blocks=12, run_bytes=64, segment=128)
+    if n <= 128 and batch > 2 * facts.processors:
+        return Reduction(threads=128, blocks=4, run_bytes=128)
+    return Reduction(threads=256, blocks=2, run_bytes=128)
+
+
+def iteration(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Iteration:
+    per_bulge = 2 if dtype.kind == "c" else 1
+    choices = [
+        Iteration(threads=256, blocks=2, window=48, bulges=8, deflation_order=24 // per_bulge),
+        Iteration(threads=128, blocks=4, window=32, bulges=4 * per_bulge, deflation_order=12),
+        Iteration(threads=128, blocks=4, window=24, bulges=4, deflation_order=8),
+    ]
+    wanted = 0 if n > 192 and dtype.char != "D" else 1
+    for choice in choices[wanted:]:
+        # All the registers that shared memory leaves.
+        if fitting := facts.shared_bytes // (choice.defines(dtype)["STAGE_BYTES"] + 1024):
+            return choice._replace(blocks=min(choice.blocks, fitting))
+    return choices[-1]
+
+
+def crew(facts: DeviceFacts, n: int, batch: int) -> int:
+    """The blocks for one pencil."""
+    blocks = min(facts.processors // batch, n // 16)
+    return blocks if n >= LEAST_ORDER_FOR_HELPERS and blocks >= _SMALLEST_CREW else 1
