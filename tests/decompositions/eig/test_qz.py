@@ -1,7 +1,7 @@
 """General pencils on our own kernels.
 
 Each module costs the emulator seconds of compiling, so most tests keep to those of the soak's
-share: float32 and complex128, at the orders of one thread, of some lanes, and of a block.
+share: float32 and complex128, at the orders of one thread, of some lanes, and of the large kernels.
 """
 
 import functools
@@ -15,8 +15,9 @@ from tests import emulator
 from tests.support import accuracy, matrices, targets
 from tests.support import general_pencils as pencils
 from tests.support.calls import task_of
-from xlinalg._backends.gpu.schedule import schedule_for
+from xlinalg._backends.gpu.schedule import forget_schedules, schedule_for
 from xlinalg._decompositions.eig import qz
+from xlinalg._decompositions.eig.qz import tuning
 from xlinalg._engine import routing
 
 ON_GPU = isinstance(targets.kernel_target(), targets.RealGpu)
@@ -30,7 +31,7 @@ def target_for(dtype, **manner):
 
 def solve(a, b, target=None, **options):
     """Homogeneous values and both sides' vectors, unless the options say otherwise."""
-    options = {"left": True, "homogeneous_eigvals": True, "route": "qz"} | options
+    options = {"left": True, "homogeneous_eigvals": True} | options
     return (target or target_for(a.dtype)).call(xlinalg.eig, a, b, **options)
 
 
@@ -48,7 +49,7 @@ def assert_same_bits(results, expected):
 
 
 @dtypes
-@pytest.mark.parametrize("n", [1, 2, 3, 4, 7, 33, *([16, 17, 32, 64, 65, 129, 400] * ON_GPU)])
+@pytest.mark.parametrize("n", [1, 2, 3, 4, 7, 33, *([16, 17, 32, 64, 65, 129, 200, 400] * ON_GPU)])
 def test_every_family(rng, dtype, n):
     a, b = stacked_families(rng, n, dtype)
     if n > 32 and not ON_GPU:
@@ -71,14 +72,13 @@ def test_neither_the_order_of_threads_nor_the_other_side_changes_a_bit(rng, dtyp
 
 
 @pytest.mark.parametrize(
-    ("dtype", "n", "shared_bytes", "shares"),
-    [("d", 33, 2**12, (False, False)), ("F", 12, 2**12, (True, False))],
+    ("dtype", "n", "shared_bytes"),
+    [pytest.param("d", 33, 2**15, marks=pytest.mark.slow), ("F", 12, 2**12)],
 )
-def test_global_memory_and_waves_of_64(rng, dtype, n, shared_bytes, shares):
+def test_little_shared_memory_and_waves_of_64(rng, dtype, n, shared_bytes):
     facts = emulator.CDNA._replace(shared_bytes=shared_bytes)
     task = task_of(xlinalg.eig, dtype, n, 2, with_b=True, left=True)
-    defines = schedule_for(facts, qz.plan, task).launches[-1].module.defines
-    assert (defines["SHARED_FORM"], defines["SHARED_BASES"]) == shares
+    assert schedule_for(facts, qz.plan, task).workspace_bytes > 0
     a, b = (x[-11:] for x in stacked_families(rng, n, np.dtype(dtype)))
     for reverse, right_sides in ((False, b), (True, b[5])):
         results = solve(a, right_sides, targets.Emulator(facts, reverse=reverse))
@@ -89,15 +89,39 @@ def test_global_memory_and_waves_of_64(rng, dtype, n, shared_bytes, shares):
 @orders
 def test_a_shared_b_is_factored_once(rng, dtype, n):
     a, b = matrices.gaussian(rng, (3, n, n), dtype), matrices.gaussian(rng, (n, n), dtype)
-    # The last pencil is permuted, and so cannot use the factor.
-    a[-1, 1, 1:], b[1, 1:] = 0, 0
+    # The first pencil is permuted, and so cannot use the factor.
+    a[0, 1, 1:], b[1, 1:] = 0, 0
     results = solve(a, b)
     pencils.assert_solved(a, b, *results)
     assert_same_bits(results, solve(a, np.stack([b] * 3)))
     task = task_of(xlinalg.eig, dtype, n, 3, with_b=True)
     task = task._replace(operands=(task.operands[0], task.operands[1]._replace(is_shared=True)))
-    first, _ = schedule_for(emulator.H100, qz.plan, task).launches
-    assert (first.entry, first.blocks) == ("factor_shared_b", 1)
+    launches = {x.entry: x.blocks for x in schedule_for(emulator.H100, qz.plan, task).launches}
+    assert launches["factor_shared_b" if n <= 32 else "share_factor"] == 1
+
+
+class SideBySide(emulator.EmulatedGpu):
+    """Runs a crew's blocks together. One after another, none would find a leader to help."""
+
+    def _run(self, spec, entry, *launch):
+        super()._run(spec, entry, *launch[:-1], entry in ("qz_reduce", "qz_schur"))
+
+
+@dtypes
+def test_helpers_change_no_bit(rng, dtype, monkeypatch):
+    a, b = matrices.gaussian(rng, (2, *[300 if ON_GPU else 70] * 2), dtype)
+    b[-5:], a[3, 1:], b[3, 1:] = 0, 0, 0
+    target, results = target_for(dtype), []
+    if not ON_GPU:
+        target = targets.Emulator()
+        target.device = SideBySide(reverse=dtype == "D", contract=dtype != "D")
+    for blocks in (1, 3):
+        monkeypatch.setattr(tuning, "crew", lambda *shape, blocks=blocks: blocks)
+        forget_schedules()
+        results.append(solve(a, b, target))
+    forget_schedules()
+    pencils.assert_solved(a, b, *results[0])
+    assert_same_bits(*results)
 
 
 @dtypes
@@ -214,9 +238,28 @@ def test_a_failure_spoils_only_its_own_pencil_and_nothing_waits(rng, dtype, n):
         solve(a[::2], b[::2])
 
 
-@pytest.mark.parametrize("n", [4, 7])
+@pytest.mark.gpu
+@pytest.mark.parametrize("n", [7, 40, 200])
+def test_a_call_can_be_captured(kernels, rng, n):
+    cupy = kernels.device.xp
+    first, second = matrices.gaussian(rng, (2, 2, 3, n, n), float)
+    given = kernels.put(first)
+    call = functools.partial(xlinalg.eig, *given, homogeneous_eigvals=True, errors="nan")
+    call()
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        w, v = call()
+        graph = stream.end_capture()
+        given.set(second)
+        graph.launch()
+        stream.synchronize()
+    pencils.assert_solved(*second, w.get(), right=v.get())
+
+
+@pytest.mark.parametrize("n", [4, 7, 33])
 def test_wrong_arithmetic_ends_and_is_reported(rng, n):
-    a, b = matrices.gaussian(rng, (2, 20, n, n), np.float32)
+    a, b = matrices.gaussian(rng, (2, 20 if n < 33 else 1, n, n), np.float32)
     results = solve(a, b, targets.emulated(noise=emulator.RUINOUS), errors="nan")
     assert all(np.isnan(x).all() for x in results)
 
@@ -224,19 +267,17 @@ def test_wrong_arithmetic_ends_and_is_reported(rng, n):
 @pytest.mark.parametrize("facts", [emulator.H100, emulator.MI300], ids=["H100", "MI300"])
 def test_launches_fit_and_workspace_is_at_most_four_times_the_chunk(facts, dtype):
     sides = [{"right": False}, {}, {"left": True}]
-    for n, batch, options in itertools.product([*range(1, 200, 3), 5000], [1, 999], sides):
+    for n, batch, options in itertools.product([*range(1, 200, 4), 32, 160, 5000], [1, 999], sides):
         task = task_of(xlinalg.eig, dtype, n, batch, with_b=True, **options)
         schedule = schedule_for(facts, qz.plan, task)
         assert schedule.workspace_bytes <= 4 * batch * task.matrix_bytes
         assert all(0 < launch.shared_bytes <= facts.shared_bytes for launch in schedule.launches)
 
 
-def test_one_constant_makes_it_the_default(kernels, monkeypatch):
+def test_it_is_the_default_for_pencils_alone(kernels):
     task = functools.partial(task_of, xlinalg.eig, float, 8, 5)
-    for is_default, expected in ((False, "lapack_qz"), (True, "qz")):
-        monkeypatch.setattr(qz, "IS_DEFAULT", is_default)
-        assert routing.choose(kernels.device, task(with_b=True)).name == expected
-        assert routing.choose(kernels.device, task()).name == "shared_qr"
+    assert routing.choose(kernels.device, task(with_b=True)).name == "qz"
+    assert routing.choose(kernels.device, task()).name == "shared_qr"
     with pytest.raises(ValueError, match="needs b"):
         routing.choose(kernels.device, task(route="qz"))
 
