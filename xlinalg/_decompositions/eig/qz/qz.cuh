@@ -17,7 +17,7 @@ using Team = Lanes<TEAM>;
 
 // What is known of the input waits here, and leaves the registers free.
 struct Stage {
-  Chain<1> chain;
+  Turn slot;
   PencilSums sums;
   Scaling scaling;
 };
@@ -108,7 +108,7 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   }
   apply_factor(team, p, work.taus);
   reduce_to_hessenberg_triangular(team, p, work.turns);
-  if (!iterate_qz(team, p, stage.sums.roundoff(), stage.chain)) return report(kNotConverged);
+  if (!iterate_qz(team, p, stage.sums.roundoff(), stage.slot)) return report(kNotConverged);
   if (team.any(!stage.sums.agree_with(PencilSums::of(team, p, true), n)))
     return report(kInconsistent);
   write_pencil_values(team, p, stage.scaling, is_homogeneous,

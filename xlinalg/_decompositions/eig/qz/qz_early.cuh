@@ -9,6 +9,7 @@
 // is negligible have converged. The search stops at the first that has not: QZ finds them nearly in
 // order, and swapping blocks of a pencil can be unstable. One warp takes part, in shared memory.
 #pragma once
+#include "_decompositions/eig/qz/qz_chain.cuh"
 #include "_decompositions/eig/qz/qz_iteration.cuh"
 #include "_decompositions/eig/qz/qz_reduction.cuh"
 
@@ -41,11 +42,11 @@ XL_INLINE int deal_shifts(const Pencil& window, Span rows, Real floor, Chain<kBu
 
 // Only the first lane learns the number of bulges. `turns` is room for a rotation for each row.
 template <int kBulges>
-XL_INLINE Deflation deflate_early(Pencil window, Roundoff roundoff, Chain<1>& lone, Turn* turns,
+XL_INLINE Deflation deflate_early(Pencil window, Roundoff roundoff, Turn* turns,
                                   Chain<kBulges>& chain) {
   const Warp warp;
   const int first = window.core.first;
-  if (!iterate_qz(warp, window, roundoff, lone)) return {0, 0};
+  if (!iterate_qz(warp, window, roundoff, *turns)) return {0, 0};
   if (first == 0) return {window.n, 0};
 
   const Matrix<Scalar> h = window.h;

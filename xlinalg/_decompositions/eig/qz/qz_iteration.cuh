@@ -49,9 +49,9 @@ XL_INLINE BulgeShifts lone_shifts(const Pencil& p, Span block, int sweep, Real f
   return BulgeShifts::from(shift);
 }
 
-// With one bulge at a time. Returns whether it converged.
+// With one bulge at a time. `slot` is shared room for a rotation. Returns whether it converged.
 template <class Team>
-XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff, Chain<1>& chain) {
+XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff, Turn& slot) {
   Span block = p.core;
   int last = p.core.last, stalls = 0, rounds = most_rounds(p.n);
   // Finds the last unreduced block, and returns whether it could be made smaller without a sweep.
@@ -62,7 +62,7 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff, 
     // As in LAPACK, an eigenvalue that has split off keeps its beta, however small.
     const int infinite = block.first < last ? find_infinite(team, p, block, roundoff.of_t) : -1;
     team.sync();
-    const Turner<Team> turner{team, p, block, chain.of_rows[0].of[0]};
+    const Turner<Team> turner{team, p, block, slot};
     if (block.first > p.core.first) turner.clear(p.h(block.first, block.first - 1));
     if (block.first == last) {
       if (team.rank == 0) record_eigenvalue(p, last, p.h(last, last), p.t(last, last));
@@ -82,8 +82,6 @@ XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff, 
     // An inner loop, so that the teams of a warp start their sweeps together.
     while (last >= p.core.first && --rounds > 0 && deflate()) continue;
     if (last < p.core.first || rounds == 0) return last < p.core.first;
-    ++stalls;
-    if (team.rank == 0) chain.shifts[0] = lone_shifts(p, block, stalls, roundoff.of_t);
-    advance_chain(team, p, block, chain, 1, steps_of_sweep(block, 1), roundoff.of_t);
+    sweep_alone(team, p, block, lone_shifts(p, block, ++stalls, roundoff.of_t), roundoff.of_t);
   }
 }

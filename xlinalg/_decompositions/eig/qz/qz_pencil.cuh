@@ -59,10 +59,24 @@ XL_INLINE Turn turn_clearing_second(Scalar x, Scalar y) {
   }
 }
 
+// The same for entries whose squares cannot overflow. If they are too small, `holds` is cleared.
+XL_INLINE Turn unscaled_turn(Scalar x, Scalar y, bool& holds) {
+  const Real square = abs2(x), squares = square + abs2(y), inverse_length = inverse_sqrt(squares);
+  holds &= (kIsComplex<Scalar> ? square : squares) >= kSafeSquare<Real>;
+  if constexpr (kIsComplex<Scalar>) {
+    const Real factor = inverse_sqrt(square) * inverse_length;
+    return {square * factor, (x * factor) * conj(y)};
+  } else {
+    return {abs1(x) * inverse_length, y * with_sign_of(inverse_length, real(x))};
+  }
+}
+
+// Does to (y, x) what `turn` does to (x, y).
+XL_INLINE Turn mirrored(Turn turn) { return {turn.c, -conj(turn.s)}; }
+
 // The rotation that takes (x, y) to (0, r).
 XL_INLINE Turn turn_clearing_first(Scalar x, Scalar y) {
-  const Turn mirrored = turn_clearing_second(y, x);
-  return {mirrored.c, -conj(mirrored.s)};
+  return mirrored(turn_clearing_second(y, x));
 }
 
 // Of t's core. The whole team calls, and is synced on exit.

@@ -28,7 +28,6 @@ struct Stage {
   alignas(16) unsigned char team_scratch[16 * Team::warps];
   Scalar h[kWindow * kLine], t[kWindow * kLine];
   Chain<kChainBulges> chain;
-  Chain<1> lone;
   Turn turns[kDeflationOrder + 1];
   Value alpha[kDeflationOrder + 1];
   Real beta[kDeflationOrder + 1];
@@ -130,8 +129,7 @@ class Leader {
   XL_INLINE bool deflate(Pencil window, Span rows) {
     window.core.first = window.n > kDeflationOrder;
     if (team.rank < kLanes) {
-      const Deflation outcome =
-          deflate_early(window, roundoff, stage.lone, stage.turns, stage.chain);
+      const Deflation outcome = deflate_early(window, roundoff, stage.turns, stage.chain);
       if (team.rank == 0) stage.outcome = outcome;
     }
     team.sync();

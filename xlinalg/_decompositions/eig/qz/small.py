@@ -8,8 +8,8 @@ from xlinalg._backends.gpu.schedule import NULL, Module, Schedule
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
 
-# The lanes that solve one pencil, up to each order. One makes a bulge's rotations while the others
-# wait, so small pencils get few.
+# The lanes that solve one pencil, up to each order. All make the same rotations, so small
+# pencils get few.
 TEAMS = {4: 1, 8: 4, 16: 8, SMALL_ORDER: 32}
 
 
@@ -20,8 +20,7 @@ def plan(schedule: Schedule[Task]) -> None:
     team = next(lanes for order, lanes in TEAMS.items() if n <= order)
 
     # The sizes of `Stage` and `Workspace` in qz.cuh.
-    degree, matrix = 1 if task.dtype.kind == "c" else 2, n * (n | 1) * scalar
-    stage = degree * (value + 4 * scalar) + 2 * value + 4 * 4
+    matrix, stage = n * (n | 1) * scalar, 2 * scalar + 2 * value + 4 * 4
     form = stage + 2 * matrix + n * (value + 2 * scalar + task.real_dtype.itemsize + 2 * 4)
     bases = (task.options.left + task.options.right) * matrix
     shares_bases = form + bases + 2 * value <= facts.shared_bytes

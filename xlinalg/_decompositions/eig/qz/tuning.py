@@ -50,7 +50,7 @@ class Iteration(NamedTuple):
     def defines(self, dtype: DType) -> dict[str, int]:
         scalar, bases = dtype.itemsize, 2 * self.window**2 * dtype.itemsize
         # A bulge takes at most 12 scalars, and a row of the deflation window 5.
-        entries = 2 * self.window + 12 * (self.bulges + 1) + 5 * (self.deflation_order + 1)
+        entries = 2 * self.window + 12 * self.bulges + 5 * (self.deflation_order + 1)
         return {name.upper(): value for name, value in self._asdict().items()} | {
             "STAGE_BYTES": round_up(2 * bases + entries * scalar + self.threads // 2 + 32, 16),
             "JOB_BYTES": bases + 128,
