@@ -92,9 +92,10 @@ def _reduce_and_iterate(stored: Stored) -> None:
     crew = tuning.crew(facts, task.n, task.batch)
     defines = tuning.reduction(*shape).defines(task.dtype)
     stored.launch(Module("qz_reduce", task.dtype, defines), "qz_reduce", (task.batch, crew))
-    defines = tuning.iteration(*shape).defines(task.dtype)
-    jobs = schedule.reserve(task.batch * defines["JOB_BYTES"]) if crew > 1 else NULL
-    stored.launch(Module("qz_schur", task.dtype, defines), "qz_schur", (task.batch, crew), jobs)
+    iteration = tuning.iteration(*shape)
+    module = Module("qz_schur", task.dtype, iteration.defines(task.dtype))
+    jobs = schedule.reserve(task.batch * module.defines["JOB_BYTES"]) if crew > 1 else NULL
+    stored.launch(module, "qz_schur", (task.batch, crew), iteration.deflation_order, jobs)
 
 
 def _finish(stored: Stored) -> None:

@@ -47,16 +47,24 @@ struct Turner {
   }
 };
 
-// Sets t(j, j) to zero and splits that infinite eigenvalue off, as LAPACK's xHGEQZ does: at the top
-// of the block if it is there, and otherwise at the bottom, to which the zero is chased.
+// Sets t(j, j) to zero, chases the zero to the nearer end of the block, and splits that infinite
+// eigenvalue off. LAPACK's xLAQZ0 chases it upwards, and xHGEQZ downwards.
 template <class Team>
 XL_INLINE void deflate_infinite(const Turner<Team>& turner, int j) {
   const Matrix<Scalar> h = turner.p.h, t = turner.p.t;
-  const int last = turner.block.last;
+  const int first = turner.block.first, last = turner.block.last;
   turner.clear(t(j, j));
-  if (j == turner.block.first) {
-    turner.rows(j, [&] { return turn_clearing_second(h(j, j), h(j + 1, j)); });
-    turner.clear(h(j + 1, j));
+  if (j - first <= last - j) {
+    for (int k = j; k >= first; --k) {
+      const int column = larger(k - 1, first);
+      if (k > first) {
+        turner.columns(column,
+                       [&] { return turn_clearing_first(t(column, column), t(column, k)); });
+        turner.clear(t(column, column));
+      }
+      turner.rows(k, [&] { return turn_clearing_second(h(k, column), h(k + 1, column)); });
+      turner.clear(h(k + 1, column));
+    }
   } else {
     for (int k = j; k <= last; ++k) {
       const int row = smaller(k + 1, last);

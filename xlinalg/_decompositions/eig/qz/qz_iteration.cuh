@@ -30,15 +30,17 @@ XL_INLINE Span find_block(const Team& team, const Pencil& p, int last, Roundoff 
   return {team.max(first), last};
 }
 
-// A row of the block whose diagonal entry of t counts as zero, or -1. The first row is preferred,
-// since it needs no chase, and then the last such row.
+// A row of the block whose diagonal entry of t counts as zero, or -1. It is the nearest to an end.
 template <class Team>
 XL_INLINE int find_infinite(const Team& team, const Pencil& p, Span block, Real negligible) {
-  int found = -1;
-  XL_SHARE_OUT(k, team, block.first, block.last + 1)
-    if (abs1(p.t(k, k)) <= negligible) found = larger(found, k == block.first ? p.n : k);
+  int found = -1;  // Twice the distance from the middle, doubled again, and one more if above it.
+  XL_SHARE_OUT(k, team, block.first, block.last + 1) {
+    const int offset = 2 * k - block.first - block.last;
+    if (abs1(p.t(k, k)) <= negligible)
+      found = larger(found, offset < 0 ? 1 - 2 * offset : 2 * offset);
+  }
   found = team.max(found);
-  return found == p.n ? block.first : found;
+  return found < 0 ? -1 : (block.first + block.last + (found % 2 ? -1 : 1) * (found / 2)) / 2;
 }
 
 // The shifts of a lone bulge, in the sweep of this number since the last deflation.

@@ -6,14 +6,13 @@
 // Who: blockIdx.x is the pencil. The leader works in a window on the diagonal, in shared memory.
 //      Its helpers, if it has any, update the rest meanwhile.
 //
-// Defines: BULGES, those of a chain; DEFLATION_ORDER, the rows that early deflation looks at.
+// A chain has BULGES bulges. Early deflation looks at `deflation_order` rows, from 3 to WINDOW / 2.
 #include "_decompositions/eig/qz/qz_early.cuh"
 #include "_decompositions/eig/qz/qz_lines.cuh"
 #include "_decompositions/eig/qz/qz_stored.cuh"
 
 using Team = Block<THREADS>;
-constexpr int kChainBulges = BULGES, kDeflationOrder = DEFLATION_ORDER;
-static_assert(kDeflationOrder >= 3 && kDeflationOrder < kWindow);
+constexpr int kChainBulges = BULGES, kMostDeflationRows = kWindow / 2 + 1;
 static_assert(kBulgeRows * kChainBulges + 2 <= kWindow, "a window must let the chain move");
 
 // In global memory, for the helpers.
@@ -28,9 +27,9 @@ struct Stage {
   alignas(16) unsigned char team_scratch[16 * Team::warps];
   Scalar h[kWindow * kLine], t[kWindow * kLine];
   Chain<kChainBulges> chain;
-  Turn turns[kDeflationOrder + 1];
-  Value alpha[kDeflationOrder + 1];
-  Real beta[kDeflationOrder + 1];
+  Turn turns[kMostDeflationRows];
+  Value alpha[kMostDeflationRows];
+  Real beta[kMostDeflationRows];
   Deflation outcome;
   unsigned helpers_slot;
 };
@@ -43,8 +42,14 @@ XL_INLINE void copy_bases(const Team& team, const Bases& from, Bases& to) {
 
 class Leader {
  public:
-  XL_INLINE Leader(const Pencil& p, Roundoff roundoff, Stage& stage, Helpers& helpers, Job& job)
-      : p(p), roundoff(roundoff), stage(stage), helpers(helpers), job(job) {}
+  XL_INLINE Leader(const Pencil& p, Roundoff roundoff, int deflation_order, Stage& stage,
+                   Helpers& helpers, Job& job)
+      : p(p),
+        roundoff(roundoff),
+        deflation_order(deflation_order),
+        stage(stage),
+        helpers(helpers),
+        job(job) {}
 
   // Returns whether it converged. Each pass of the loop is one window, so that the code for the
   // lines is there only once.
@@ -63,6 +68,7 @@ class Leader {
  private:
   const Pencil& p;
   const Roundoff roundoff;
+  const int deflation_order;
   Stage& stage;
   Helpers& helpers;
   Job& job;
@@ -78,7 +84,7 @@ class Leader {
       const int before = block.first;
       block = find_block(team, p, block.last, roundoff, stalls);
       if (block.first != before) stalls = 0;
-      const bool fits = block.last - block.first < kDeflationOrder;
+      const bool fits = block.last - block.first < deflation_order;
       const int infinite = fits ? -1 : find_infinite(team, p, block, roundoff.of_t);
       const Turner<Team> turner{team, p, block, stage.turns[0]};
       if (block.first > p.core.first) turner.clear(p.h(block.first, block.first - 1));
@@ -94,7 +100,7 @@ class Leader {
   }
 
   XL_INLINE Span last_rows() const {
-    return {larger(block.first, block.last - kDeflationOrder), block.last};
+    return {larger(block.first, block.last - deflation_order), block.last};
   }
   // From the column that the last bulge clears.
   XL_INLINE Span rows_under_chain() const {
@@ -127,7 +133,7 @@ class Leader {
 
   // Returns whether anything was deflated. Plans the next sweep, if one is due.
   XL_INLINE bool deflate(Pencil window, Span rows) {
-    window.core.first = window.n > kDeflationOrder;
+    window.core.first = window.n > deflation_order;
     if (team.rank < kLanes) {
       const Deflation outcome = deflate_early(window, roundoff, stage.turns, stage.chain);
       if (team.rank == 0) stage.outcome = outcome;
@@ -141,10 +147,9 @@ class Leader {
 
     bulges = kChainBulges;
     if (outcome.deflated > 0) {
-      // No sweep if the next window takes in the whole block, or is likely to deflate more.
-      const bool fits = block.last - block.first < kDeflationOrder;
-      if (fits || outcome.bulges == 0 || 100 * outcome.deflated > NIBBLE * kDeflationOrder)
-        return true;
+      // No sweep if the next window takes in the whole block, or this one has left few shifts.
+      const bool fits = block.last - block.first < deflation_order;
+      if (fits || outcome.bulges == 0 || 2 * outcome.deflated > deflation_order) return true;
     } else if (outcome.bulges == 0 || stalls % kSweepsInCycle == 0) {
       if (block.last - block.first < kDegree) return rounds = 0, false;
       if (team.rank == 0) stage.chain.shifts[0] = lone_shifts(p, block, stalls, roundoff.of_t);
@@ -184,7 +189,7 @@ class Leader {
 };
 
 XL_KERNEL(THREADS, BLOCKS)
-qz_schur(QZ_STACK_PARAMETERS, unsigned char* jobs) {
+qz_schur(QZ_STACK_PARAMETERS, int deflation_order, unsigned char* jobs) {
   StoredPencil stored = QZ_STORED(blockIdx.x);
   if (!stored.resume()) return;
   Stage& stage = *shared_memory<Stage>();
@@ -192,7 +197,8 @@ qz_schur(QZ_STACK_PARAMETERS, unsigned char* jobs) {
   Helpers helpers(stored.record->roster, stage.helpers_slot, gridDim.y == 1);
   if (helpers.rank == 0) {
     const bool has_converged =
-        Leader(stored.pencil, stored.record->sums.roundoff(), stage, helpers, job).run();
+        Leader(stored.pencil, stored.record->sums.roundoff(), deflation_order, stage, helpers, job)
+            .run();
     if (threadIdx.x == 0) stored.record->has_converged = has_converged;
   } else {
     while (helpers.take_job()) {

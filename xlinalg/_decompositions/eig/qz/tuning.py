@@ -45,16 +45,29 @@ class Iteration(NamedTuple):
     window: int
     bulges: int
     deflation_order: int
-    nibble: int = 30
+    """At most half the window. One warp solves these rows, so few more than the shifts pay."""
 
     def defines(self, dtype: DType) -> dict[str, int]:
         scalar, bases = dtype.itemsize, 2 * self.window**2 * dtype.itemsize
         # A bulge takes at most 12 scalars, and a row of the deflation window 5.
-        entries = 2 * self.window + 12 * self.bulges + 5 * (self.deflation_order + 1)
-        return {name.upper(): value for name, value in self._asdict().items()} | {
+        entries = 2 * self.window + 12 * self.bulges + 5 * (self.window // 2 + 1)
+        return {
+            "THREADS": self.threads,
+            "BLOCKS": self.blocks,
+            "WINDOW": self.window,
+            "BULGES": self.bulges,
             "STAGE_BYTES": round_up(2 * bases + entries * scalar + self.threads // 2 + 32, 16),
             "JOB_BYTES": bases + 128,
         }
+
+
+# By dtype: for a few pencils or large ones, for others, and for many small ones.
+ITERATIONS = {
+    "f": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 48, 8, 12), Iteration(64, 8, 32, 4, 8)),
+    "d": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 32, 4, 8), Iteration(64, 8, 24, 4, 8)),
+    "F": (Iteration(256, 2, 48, 16, 16), Iteration(128, 4, 32, 8, 10), Iteration(64, 8, 24, 4, 6)),
+    "D": (Iteration(256, 2, 32, 8, 12), Iteration(128, 4, 24, 4, 8), Iteration(64, 8, 24, 4, 6)),
+}
 
 
 def reduction(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Reduction:
@@ -66,13 +79,8 @@ def reduction(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Reduction
 
 
 def iteration(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Iteration:
-    per_bulge = 2 if dtype.kind == "c" else 1
-    choices = [
-        Iteration(threads=256, blocks=2, window=48, bulges=8, deflation_order=24 // per_bulge),
-        Iteration(threads=128, blocks=4, window=32, bulges=4 * per_bulge, deflation_order=12),
-        Iteration(threads=128, blocks=4, window=24, bulges=4, deflation_order=8),
-    ]
-    wanted = 0 if n > 192 and dtype.char != "D" else 1
+    choices, load = ITERATIONS[dtype.char], batch / facts.processors
+    wanted = 0 if n > (96 if load <= 2 else 192) else 1 if load <= 4 or n > 96 else 2
     for choice in choices[wanted:]:
         # All the registers that shared memory leaves.
         if fitting := facts.shared_bytes // (choice.defines(dtype)["STAGE_BYTES"] + 1024):
