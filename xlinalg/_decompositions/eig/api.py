@@ -52,7 +52,8 @@ def eig(
         A NumPy, CuPy, torch, JAX, Dask or other Array API array, or nested lists.
     b : (..., n, n) array, optional
         The right-hand matrices of a generalized problem. Its batch dimensions broadcast with those
-        of `a`. It may be singular.
+        of `a`. GPU arrays are then solved on the host, with a `FallbackWarning`, unless
+        ``route="qz"`` asks for xlinalg's own kernels, which have not been tested on a GPU.
     left, right : bool
         Whether to return left and right eigenvectors.
     overwrite_a, overwrite_b : bool

@@ -61,7 +61,8 @@ class Iteration(NamedTuple):
         }
 
 
-# By dtype: for a few pencils or large ones, for others, and for many small ones.
+# By dtype: for large pencils or a few, for others, and for many small ones. Chosen from counts of
+# steps on the emulator, not from timings.
 ITERATIONS = {
     "f": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 48, 8, 12), Iteration(64, 8, 32, 4, 8)),
     "d": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 32, 4, 8), Iteration(64, 8, 24, 4, 8)),
