@@ -1,4 +1,7 @@
-"""How the kernels for pencils above order 32 divide their work."""
+"""How the kernels for pencils above order 32 divide their work.
+
+The choices are reasoned, some from counts of steps on the emulator. None has been timed.
+"""
 
 from __future__ import annotations
 
@@ -61,8 +64,7 @@ class Iteration(NamedTuple):
         }
 
 
-# By dtype: for large pencils or a few, for others, and for many small ones. Chosen from counts of
-# steps on the emulator, not from timings.
+# By dtype: for large pencils or a few, for others, and for many small ones.
 ITERATIONS = {
     "f": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 48, 8, 12), Iteration(64, 8, 32, 4, 8)),
     "d": (Iteration(256, 2, 48, 8, 16), Iteration(128, 4, 32, 4, 8), Iteration(64, 8, 24, 4, 8)),
