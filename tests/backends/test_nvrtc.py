@@ -24,7 +24,8 @@ def test_every_kernel_file_compiles(facts, dtype):
     by_file = {spec.file: spec for spec in (specs if facts is H100 else reversed(specs))}
     assert {"tiny_hermitian", "small_general"} <= by_file.keys()
     if dtype in ("float32", "complex64"):
-        del by_file["qz"]  # Much the slowest to compile. `tox -e spills` has all its modules.
+        # Much the slowest to compile. `tox -e spills` has all their modules.
+        del by_file["qz"], by_file["qz_schur"]
     for spec in by_file.values():
         cubin, report = nvrtc.compile_module(spec, facts.architecture)
         assert cubin.startswith(b"\x7fELF"), spec
