@@ -16,6 +16,7 @@ struct Pencil {
   Real* beta;
   bool has_left = false, has_right = false;
   Matrix<Scalar> qh{}, z{};  // Q^H with left vectors, and Z with right ones
+  Span basis_lines{};        // The columns of Q^H and the rows of Z that are not zero in the core.
 
   XL_INLINE bool has_vectors() const { return has_left || has_right; }
   // The rows and columns that a transformation of this diagonal block must be applied to.
@@ -26,6 +27,19 @@ struct Pencil {
     return kIsComplex<Scalar> ? 0 : (alpha[k].im > 0) - (alpha[k].im < 0);
   }
 };
+
+// A thread's share of some lines: every `size`th, as for a member of a team.
+struct Share {
+  int rank, size;
+};
+
+// Lays out a workspace: the next `count` items.
+template <class T>
+XL_INLINE T* take(unsigned char*& next, int count) {
+  T* const taken = reinterpret_cast<T*>(next);
+  next += count * sizeof(T);
+  return taken;
+}
 
 // The power of two that takes `size` into [1, 2).
 XL_INLINE Real scale_for(Real size) { return power_of_two<Real>(scaling_exponent(size)); }
@@ -45,10 +59,34 @@ XL_INLINE Turn turn_clearing_second(Scalar x, Scalar y) {
   }
 }
 
+// The same for entries whose squares cannot overflow. If they are too small, `holds` is cleared.
+XL_INLINE Turn unscaled_turn(Scalar x, Scalar y, bool& holds) {
+  const Real square = abs2(x), squares = square + abs2(y), inverse_length = inverse_sqrt(squares);
+  holds &= (kIsComplex<Scalar> ? square : squares) >= kSafeSquare<Real>;
+  if constexpr (kIsComplex<Scalar>) {
+    const Real factor = inverse_sqrt(square) * inverse_length;
+    return {square * factor, (x * factor) * conj(y)};
+  } else {
+    return {abs1(x) * inverse_length, y * with_sign_of(inverse_length, real(x))};
+  }
+}
+
+// Does to (y, x) what `turn` does to (x, y).
+XL_INLINE Turn mirrored(Turn turn) { return {turn.c, -conj(turn.s)}; }
+
 // The rotation that takes (x, y) to (0, r).
 XL_INLINE Turn turn_clearing_first(Scalar x, Scalar y) {
-  const Turn mirrored = turn_clearing_second(y, x);
-  return {mirrored.c, -conj(mirrored.s)};
+  return mirrored(turn_clearing_second(y, x));
+}
+
+// Of t's core. The whole team calls, and is synced on exit.
+template <class Team>
+XL_INLINE void clear_below_diagonal(const Team& team, const Pencil& p) {
+  XL_SHARE_OUT(i, team, p.core.first, p.core.last + 1) {
+#pragma unroll 1
+    for (int j = p.core.first; j < i; ++j) p.t(i, j) = Scalar(0);
+  }
+  team.sync();
 }
 
 // Records h / t as eigenvalue k. One thread calls.
