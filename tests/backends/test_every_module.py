@@ -6,18 +6,18 @@ import pytest
 
 import xlinalg
 from tests.support import accuracy, forms, general_pencils, matrices, matrix_functions, singular
-from tests.support.instantiations import CALLS, covering_calls
+from tests.support.instantiations import ALL_CALLS, covering_calls
 
 DISTINCT_MATRICES = 3
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", ALL_CALLS)
 def test_every_module_gives_right_answers(kernels, rng, dtype, name):
     xp = kernels.device.xp
     for _, batch, n in covering_calls(kernels.device.facts, dtype, [name]):
         a = matrices.gaussian(rng, (min(batch, DISTINCT_MATRICES), n, n), dtype)
-        a = matrices.hermitian_part(a) if name in ("eigh", "eigvalsh", "pencil") else a
+        a = matrices.hermitian_part(a) if name in ("eigh", "eigvalsh", "pencil", "two_stage") else a
         a = matrix_functions.tamed(name, a) if name in ("sqrtm", "expm") else a
         original = xp.arange(batch) % len(a)
         results = solve(name, kernels.put(a)[original], xp)
@@ -29,7 +29,7 @@ def solve(name, a, xp):
     if name == "pencil":
         w, v = xlinalg.eigh(a, 4 * xp.eye(a.shape[-1], dtype=a.dtype))
         return 4 * w, 2 * v
-    function, options = CALLS[name]
+    function, options = ALL_CALLS[name]
     if options.get("with_b"):
         options = {"b": right_side(a), "homogeneous_eigvals": True} | options
         del options["with_b"]
@@ -54,6 +54,7 @@ def assert_both_sides(a, w, left, right):
 CHECKS = {
     "eigh": accuracy.assert_eigh,
     "eigvalsh": accuracy.assert_eigvalsh,
+    "two_stage": accuracy.assert_eigh,
     "pencil": accuracy.assert_eigh,
     "eig": assert_both_sides,
     "eigvals": accuracy.assert_eigvals,

@@ -14,6 +14,7 @@ from xlinalg._derivatives import kernels as algebra
 from xlinalg._engine import routing
 from xlinalg._engine.settle import settle
 from xlinalg._functions.foreach import packing
+from xlinalg._stages.matrix_unit import has_matrix_unit
 
 CALLS = {
     "eigh": (xlinalg.eigh, {}),
@@ -31,6 +32,8 @@ CALLS = {
     "sqrtm": (xlinalg.sqrtm, {}),
     "expm": (xlinalg.expm, {}),
 }
+# Only some GPUs have the last one, and its kernels are slow to compile.
+ALL_CALLS = CALLS | {"two_stage": (xlinalg.eigh, {"route": "two_stage"})}
 SHAPES = (
     (2, 3),
     (2, 8),
@@ -58,17 +61,13 @@ class Recorder(emulator.EmulatedGpu):
         self.specs[spec] = None
 
 
-def has_kernels(name, n):
-    return n <= 256 or name not in ("svd", "polar")
-
-
 def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     """The ModuleSpecs that our own routes launch for these (batch, n) on a GPU of these facts."""
     device = Recorder(facts)
     for dtype, (batch, n), name in itertools.product(dtypes, shapes, calls):
-        if not has_kernels(name, n):
+        if name == "two_stage" and (n <= 32 or not has_matrix_unit(facts)):
             continue
-        function, options = CALLS[name]
+        function, options = ALL_CALLS[name]
         layout = layout_of(function, dtype, n, batch, **options)
         task, a = layout.task, np.zeros((1, 1), dtype)
         stack = Stack((a,) * len(task.operands), (a,) * len(layout.per_matrix), a)
@@ -88,7 +87,7 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     return list(device.specs)
 
 
-def covering_calls(facts, dtype, calls=CALLS):
+def covering_calls(facts, dtype, calls=ALL_CALLS):
     """Calls (name, batch, n), each with the modules that no call before it has launched."""
     orders = (*range(1, 34), *range(40, 401, 8), *range(41, 402, 8), 513, 769, 1025)
     shapes = [

@@ -17,7 +17,7 @@ from xlinalg._adapters import adapter_for
 from xlinalg._adapters.numpy import for_transfer
 from xlinalg._backends.gpu.cupy_device import OnStream
 from xlinalg._backends.gpu.device import Gpu
-from xlinalg._core.arrays import Array, Shape
+from xlinalg._core.arrays import SMALL_ORDER, Array, Shape
 from xlinalg._core.call import Call
 from xlinalg._derivatives import kernels
 
@@ -170,7 +170,7 @@ class GpuOperations(BareOperations):
 
     def matmul(self, x: Array, y: Array) -> Array:
         # CuPy may be set to round singles to TF32, and refuses cuBLAS during a graph's capture.
-        if x.dtype.char in "dD" and self.has_values():
+        if x.dtype.char in "dD" and not _are_small_squares(x, y) and self.has_values():
             return x @ y
         return self.adapter.on_gpu(self.model, lambda device, _: _own_product(device, x, y))
 
@@ -182,6 +182,11 @@ class GpuOperations(BareOperations):
         is_tie = ~(precedes | precedes.swapaxes(-1, -2))
         ranks = xp.sum(precedes | (is_tie & (index[:, None] < index)), axis=-2)
         return xp.argmax(ranks[..., None, :] == index[:, None], axis=-1)
+
+
+def _are_small_squares(x: Array, y: Array) -> bool:
+    """Such matrices would each get a tile meant for a far larger one."""
+    return bool(0 < x.shape[-1] == x.shape[-2] == y.shape[-1] <= SMALL_ORDER)
 
 
 def _own_product(device: Gpu, x: Array, y: Array) -> Array:
@@ -198,5 +203,10 @@ def _own_product(device: Gpu, x: Array, y: Array) -> Array:
         for start, z in zip(starts, stacks, strict=True)
     ]
     operands = kernels.Operands(factors, x.dtype, batch, rows)
-    kernels.tiled_product(device, operands, depth, columns, end)
+    if not result.size:
+        return result
+    if _are_small_squares(x, y):
+        kernels.product(device, operands, end)
+    else:
+        kernels.tiled_product(device, operands, depth, columns, end)
     return result
