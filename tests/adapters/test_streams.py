@@ -8,6 +8,7 @@ import pytest
 import xlinalg
 from tests.support import pencils
 from tests.support.accuracy import assert_eig, assert_eigh
+from tests.support.general_pencils import too_large_for_the_gpu
 from tests.support.libraries import library_fixture
 
 pytestmark = pytest.mark.gpu
@@ -224,6 +225,7 @@ def test_another_librarys_gpu_arrays(in_cupy, rng):
     assert_eigh(a, *(result.array.get() for result in xlinalg.eigh(given)))
 
 
+@too_large_for_the_gpu()
 def test_a_general_pencil_falls_back_aloud(library, monkeypatch):
     a, b = library.put(np.diag([2.0, 6.0])), library.put(2 * np.eye(2))
     with pytest.warns(xlinalg.FallbackWarning) as caught:

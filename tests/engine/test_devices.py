@@ -10,7 +10,7 @@ import pytest
 
 import xlinalg
 from tests import emulator
-from tests.support import accuracy, targets
+from tests.support import accuracy, general_pencils, targets
 from tests.support.link import EmulatedLink
 from tests.support.matrices import gaussian, hermitian_part
 from xlinalg._backends.gpu import link
@@ -80,6 +80,7 @@ def test_without_cupy_the_error_gives_the_install_command():
 
 
 @pytest.mark.parametrize("from_host", [False, True])
+@general_pencils.too_large_for_the_gpu()
 def test_the_fallback_warns_at_the_users_line(gpu, a, from_host, monkeypatch):
     b = a + 8 * np.eye(3)
     operands, device = ((a, b), "cuda") if from_host else ((gpu.put(a), gpu.put(b)), None)

@@ -8,6 +8,7 @@ import pytest
 
 import xlinalg
 from tests.support.calls import watch_chunks
+from tests.support.general_pencils import too_large_for_the_gpu
 from tests.support.link import EmulatedLink
 from xlinalg._backends.gpu import link
 from xlinalg._backends.gpu.vendor import describe_library
@@ -80,7 +81,8 @@ def test_explain_follows_device(gpu):
 
     a = gpu.put(np.eye(3))
     assert "copied there and back" in words(xlinalg.explain(xlinalg.eigh, a, device="cpu"))
-    fallback = xlinalg.explain(xlinalg.eig, a, a)
+    with too_large_for_the_gpu():
+        fallback = xlinalg.explain(xlinalg.eig, a, a)
     assert fallback.route == "lapack"
     assert "FallbackWarning" in words(fallback)
 

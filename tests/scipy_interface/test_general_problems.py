@@ -6,6 +6,7 @@ import scipy.linalg
 
 import xlinalg
 from tests.support import accuracy, matrices, pencils
+from xlinalg._core.support import PREVIEW
 
 
 @pytest.mark.parametrize("balance", [True, False])
@@ -85,6 +86,7 @@ def test_public_pencils():
         ), name
 
 
+@pytest.mark.skipif(PREVIEW, reason="it then stays on the GPU")
 def test_a_pencil_on_a_gpu_goes_through_the_host_with_a_warning(kernels, rng, monkeypatch):
     a, b = matrices.gaussian(rng, (2, 3, 6, 6), float)
     with pytest.warns(xlinalg.FallbackWarning, match='generalized general.*route="qz"'):

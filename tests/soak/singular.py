@@ -13,9 +13,14 @@ def _judged(errors):
     return errors / singular.BOUND, lambda one: singular.assert_within_bound(one(errors))
 
 
-def svd(run, a):
+def svd(run, a, route=None):
     a, full = _cut(run, a), bool(run.rng.integers(2))
-    return _judged(singular.svd_error(a, *run.solve(xlinalg.svd, a, full_matrices=full)))
+    factors = run.solve(xlinalg.svd, a, full_matrices=full, route=route)
+    return _judged(singular.svd_error(a, *factors))
+
+
+def large_svd(run, a):
+    return svd(run, a, "large_svd" if run.target.device else None)
 
 
 def svdvals(run, a):

@@ -4,13 +4,25 @@ Eigenvalues are homogeneous: a row of alphas and a row of betas. The errors are 
 bound, for each pencil of a NumPy or CuPy stack.
 """
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import scipy.linalg
 from array_api_compat import array_namespace
 
-from tests.support import accuracy, matrices
+from tests.support import accuracy, matrices, targets
+from xlinalg._backends.gpu.method import for_orders
+from xlinalg._decompositions.eig import qz
 
 BOUND = 20
+
+
+@contextlib.contextmanager
+def too_large_for_the_gpu():
+    """Lowers the limit of QZ's order to 1, which gives the tests a small call with no GPU route."""
+    with targets.only_cpu_build(None), mock.patch.object(qz, "_supports_order", for_orders(1, 1)):
+        yield
 
 
 def _norm(x):

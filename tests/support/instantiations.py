@@ -8,8 +8,10 @@ import numpy as np
 import xlinalg
 from tests import emulator
 from tests.support.calls import layout_of
-from xlinalg._core.call import Stack
+from xlinalg._core.call import Call, Stack, describe
+from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eigh import interval
+from xlinalg._decompositions.inverse_basis.row import Options as InverseOptions
 from xlinalg._derivatives import kernels as algebra
 from xlinalg._engine import routing
 from xlinalg._engine.settle import settle
@@ -28,6 +30,7 @@ CALLS = {
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
     "svd": (xlinalg.svd, {}),
+    "large_svd": (xlinalg.svd, {"route": "large_svd"}),
     "polar": (xlinalg.polar, {}),
     "sqrtm": (xlinalg.sqrtm, {}),
     "expm": (xlinalg.expm, {}),
@@ -61,10 +64,16 @@ class Recorder(emulator.EmulatedGpu):
         self.specs[spec] = None
 
 
+def has_kernels(name, n):
+    return PREVIEW or n <= 256 or name not in ("svd", "polar")
+
+
 def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     """The ModuleSpecs that our own routes launch for these (batch, n) on a GPU of these facts."""
     device = Recorder(facts)
     for dtype, (batch, n), name in itertools.product(dtypes, shapes, calls):
+        if not has_kernels(name, n):
+            continue
         if name == "two_stage" and (n <= 32 or not has_matrix_unit(facts)):
             continue
         function, options = ALL_CALLS[name]
@@ -76,6 +85,10 @@ def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
         if name == "eigvalsh":
             interval.common_slice(device, np.zeros(*layout.outputs[0]), (0, 1))
             packing.program_of(device, "pad", a.dtype, batch).run(0, n, 1, 0)
+        if name == "eig":
+            inversion = Call("inverse_basis", InverseOptions())
+            basis = describe(inversion, ((batch, n, n),), (task.complex_dtype.name,)).task
+            routing.choose(device, basis).solve(device, basis, Stack((a,), (a,), a))
         factor = algebra.Factor(0, n * n, n, 1, 0)
         pair = algebra.Operands([factor, factor], a.dtype, batch, n)
         algebra.tiled_product(device, pair, n, n, 0)

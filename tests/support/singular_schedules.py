@@ -16,7 +16,7 @@ def schedule_of(facts, dtype, shape, **options):
 
 def further_instantiations(facts, dtype):
     """The modules that the default route does not launch for square matrices."""
-    tall = schedule_of(facts, dtype, (1, 5000, 8), full_matrices=False)
+    tall = schedule_of(facts, dtype, (1, 5000, 8), full_matrices=False, route="large_svd")
     jacobi = schedule_of(facts, dtype, (9, 16, 16), route="one_sided_jacobi")
     of_slabs = [s for s in tall.modules if s.file == "slabs" or ("TWO_SIDED", False) in s.defines]
     return of_slabs + jacobi.modules

@@ -22,7 +22,7 @@ from xlinalg._core.arrays import Array, solving_dtype
 from xlinalg._core.call import Call, Layout
 from xlinalg._core.decomposition import Point, decomposition_of
 from xlinalg._core.encoding import encode
-from xlinalg._derivatives import conditioning, matrix_function
+from xlinalg._derivatives import matrix_function
 from xlinalg._derivatives.algebra import Algebra, Step
 from xlinalg._engine import failures, plans, routing
 from xlinalg._engine.routing import Device
@@ -123,14 +123,6 @@ def recompose(a: Any, w: Any, v: Any, mapped: Any, func: Step, inverse: Any = No
             jnp, lambda x: pull_back(x.conj())[0].conj(), w, mapped
         )
     return _compiled_recompose(a.astype(v.dtype), w, v, mapped, *slopes, inverse)
-
-
-def invert_vectors(call: Call, v: Any) -> Array:
-    """NaN where they are too dependent, unless that is to raise."""
-    inverse, dependent = _invert_vectors(v)
-    if call.errors == "raise":
-        conditioning.require_independent(np.asarray(dependent))
-    return inverse
 
 
 def _as_operands(given: Sequence[Any]) -> list[Array]:
@@ -237,14 +229,6 @@ def _solve_jvp(call: Call, primals: Any, tangents: Any) -> tuple[Any, Any]:
 @_usual_promotion()
 def _compose(v: Any, mapped: Any, inverse: Any) -> Array:
     return matrix_function.compose(_ALGEBRA, v, mapped, inverse)
-
-
-@jax.jit  # type: ignore[untyped-decorator]
-@_usual_promotion()
-def _invert_vectors(v: Any) -> tuple[Array, Array]:
-    inverse = _inverse(v)
-    dependent = conditioning.are_dependent(jnp, *jax.lax.stop_gradient((v, inverse)))
-    return jnp.where(dependent[..., None, None], jnp.nan, inverse), dependent
 
 
 def _recompose(a: Any, *fields: Any) -> Array:

@@ -10,7 +10,7 @@ from typing import Any
 
 LEAST_VERSIONS = {"cupy": (14,), "jax": (0, 6, 1), "torch": (2, 5)}
 PREVIEW = os.environ.get("XLINALG_PREVIEW") == "1"
-"""Turns on the ways for short calls, which have run only on the emulator."""
+"""Makes defaults of the ways that have run only on the emulator. docs/routes.md lists them."""
 
 
 def require_version(module: Any) -> None:

@@ -19,13 +19,13 @@ from xlinalg._core.support import require_version
 require_version(torch)
 
 from xlinalg._adapters.numpy import for_transfer
-from xlinalg._adapters.torch import autograd, direct, elementwise, function, private, vectors
+from xlinalg._adapters.torch import autograd, direct, elementwise, function, private
 from xlinalg._adapters.torch.watchers import is_unobserved
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Call, Layout
 from xlinalg._engine.routing import Device
 
-__all__ = ["invert_vectors", "locate", "on_gpu", "recompose", "solve", "xp"]
+__all__ = ["locate", "on_gpu", "recompose", "solve", "xp"]
 
 
 def solve(call: Call, *given: Any) -> tuple[Array, ...]:
@@ -61,11 +61,6 @@ def recompose(
         slopes, check = elementwise.slopes_by_transform(func, w)
         return compiled.recompose(a, w, v, mapped, slopes, check, inverse)
     return function.recompose(a, w, v, mapped, func, inverse)
-
-
-def invert_vectors(call: Call, v: Any) -> Array:
-    """NaN where they are too dependent, unless that is to raise."""
-    return vectors.invert(v, call.errors != "nan")
 
 
 def _as_operands(given: Sequence[Any]) -> Sequence[Any]:

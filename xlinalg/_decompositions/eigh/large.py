@@ -11,6 +11,7 @@ from xlinalg._backends.gpu.schedule import (
 )
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
+from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eigh.planning import for_eigh
 from xlinalg._stages import back_transform, band
 from xlinalg._stages.band import vectors as band_vectors
@@ -38,6 +39,11 @@ class Crossover(NamedTuple):
 TWO_STAGE_PAIRS: dict[str, Crossover] = {}
 TWO_STAGE_VALUES: dict[str, Crossover] = {}
 UNIT_PRODUCTS: dict[str, Crossover] = {}
+if PREVIEW:  # Estimated from counts of operations and bytes.
+    TWO_STAGE_PAIRS |= {"f": Crossover(8192, 2**28), "D": Crossover(2048, 2**25)}
+    TWO_STAGE_PAIRS |= dict.fromkeys("dF", Crossover(2048, 2**26))
+    TWO_STAGE_VALUES |= dict.fromkeys("fdFD", Crossover(2048, 2**25))
+    UNIT_PRODUCTS |= dict.fromkeys("fF", Crossover(1024, 2**24))
 
 
 def _is_beyond(table: dict[str, Crossover], problem: Task | Hermitian) -> bool:

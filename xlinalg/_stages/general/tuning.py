@@ -11,17 +11,19 @@ from typing import NamedTuple
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
 from xlinalg._core.arrays import DType
+from xlinalg._core.support import PREVIEW
 
 TILE = 32
 """`kTile` in tile_operands.cuh."""
 WIDE_TILE = 128
 """`kTileColumns` in panel_products.cuh."""
 
-SPREAD_ABOVE = {"survey": 32_000, "panels": 32_000, "updates": 32_000, "iteration": 32_000}
+SPREAD_ABOVE = dict.fromkeys(
+    ("survey", "panels", "updates", "iteration"), 384 if PREVIEW else 32_000
+)
 """For each stage, the order above which it takes its kernels for large matrices.
 
-They are meant for orders above 384, but have not run on a GPU, and so are never chosen.
-benchmarks/tune.py checks and times them.
+They have not run on a GPU. benchmarks/tune.py checks and times them.
 """
 
 # A panel's update is cut into slices until each processor has about this many warps.

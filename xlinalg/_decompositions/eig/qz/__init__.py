@@ -9,9 +9,10 @@ from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import Schedule
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
+from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eig.qz import large, small
 
-IS_DEFAULT = False
+IS_DEFAULT = PREVIEW
 """Whether calls come here without `route="qz"`. To be set once the soak has passed on a GPU."""
 
 # Indices within a matrix are 32-bit.
