@@ -30,9 +30,8 @@ from xlinalg._functions.funmh import from_pairs, funmh
 def foreach(function: Callable[..., Any], matrices: Iterable[Array], **options: Any) -> list[Any]:
     """``[function(a, **options) for a in matrices]``, in few calls and with one wait for the GPU.
 
-    Matrices of one shape, dtype and device share a call. On a GPU the calls overlap, and `eigh`,
-    `eigvalsh` and `funmh` also let nearby orders share one. torch and JAX can differentiate the
-    results.
+    Matrices of one shape, dtype and device share a call. On a GPU, `eigh`, `eigvalsh` and `funmh`
+    also let nearby orders share one. torch and JAX can differentiate the results.
 
     Parameters
     ----------
