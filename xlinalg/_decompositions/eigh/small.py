@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from xlinalg._backends.gpu.device import Gpu, blocks_for
+from xlinalg._backends.gpu.device import Gpu, blocks_for, round_up
 from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import (
     NULL,
@@ -23,25 +23,28 @@ _TINY_THREADS = 128
 _FEW_THREADS = 256
 # A lane reduces two rows if one takes at most so many bytes of its registers.
 _PAIRED_ROW_BYTES = 128
-_TEAM_THREADS = _QL_THREADS = 64
+_TEAM_THREADS = 64
+# A value takes about 2.2 sweeps in double precision. This keeps the workspace under 4 matrices.
+_LOGGED_SWEEPS = 3.25
+VECTOR_BLOCKS = 0
 
 
-class Rows(NamedTuple):
-    """The rows of the eigenvector matrix that one thread of QL rotates, by precision."""
+class Lanes(NamedTuple):
+    """The lanes that share one matrix's vectors in QL."""
 
-    single: int
-    double: int
+    float32: int
+    float64: int
+    complex64: int
+    complex128: int
 
 
-# Up to each order. More rows spread the recurrence's cost, until registers limit occupancy.
-# Real and complex share an entry. In float64 on an H100, benchmarks/tune.py finds 2 rows 10 to 28%
-# slower up to order 24, 6 rows 9% faster at 12, and 4 rows 17% faster at 32.
-QL_ROWS = {
-    8: Rows(single=4, double=4),
-    12: Rows(single=6, double=4),
-    16: Rows(single=4, double=4),
-    24: Rows(single=4, double=3),
-    SMALL_ORDER: Rows(single=4, double=2),
+# Up to each order. Fewer lanes read shared memory less often, until registers limit occupancy.
+VECTOR_LANES = {
+    8: Lanes(2, 2, 2, 4),
+    12: Lanes(4, 4, 4, 8),
+    16: Lanes(4, 8, 8, 8),
+    24: Lanes(8, 8, 8, 32),
+    SMALL_ORDER: Lanes(16, 16, 16, 32),
 }
 
 
@@ -79,58 +82,57 @@ def _plan_parallel_jacobi(schedule: Schedule[Hermitian]) -> None:
     )
 
 
+def _log_size(job: Hermitian) -> tuple[int, int]:
+    """The sweeps that a matrix's log has room for, and its bytes as `LogOf` lays them out."""
+    row = round_up(job.n - 1, 2 if job.n <= 8 else 4)
+    room = int(_LOGGED_SWEEPS * job.n**2) // max(row, job.n) // 4 * 4
+    return room, round_up(room * (row * job.real_dtype.itemsize + 1) + 8, 32)
+
+
 def _plan_ql(schedule: Schedule[Hermitian]) -> None:
     job = schedule.job
     n, batch, itemsize, real_bytes = job.n, job.batch, job.dtype.itemsize, job.real_dtype.itemsize
-    capacity = min(capacity for capacity in QL_ROWS if capacity >= n)
+    capacity = min(capacity for capacity in VECTOR_LANES if capacity >= n)
     team = 1 << (capacity - 1).bit_length()
     # Four more than needed, so that the teams of a warp read from different banks.
-    team_scratch = capacity * (capacity + 1) + 4
-    rows = QL_ROWS[capacity][real_bytes == 8] if job.has_vectors else 0
+    team_scratch = capacity * max(capacity + 1, 10) + 4
     reduce_rows = 2 if capacity * itemsize <= _PAIRED_ROW_BYTES else 1
+    vector_team = getattr(VECTOR_LANES[capacity], job.dtype.name)
     defines = {
         "CAPACITY": capacity,
         "TEAM": team,
         "TEAM_SCRATCH": team_scratch,
         "THREADS": _TEAM_THREADS,
         "REDUCE_ROWS": reduce_rows,
-        "QL_ROWS": rows,
-        "QL_THREADS": _QL_THREADS,
+        "VECTORS": job.has_vectors,
+        "VECTOR_TEAM": vector_team,
+        "VECTOR_BLOCKS": VECTOR_BLOCKS,
+        "QL_THREADS": schedule.facts.lanes,
     }
 
-    def launch(
-        entry: str, threads: int, each: int, shared_bytes: int, *arguments: Argument
-    ) -> None:
-        """`each` threads take one matrix."""
-        module, blocks = (
-            Module("small_hermitian", job.dtype, defines),
-            blocks_for(batch, threads // each),
+    def launch(entry: str, threads: int, each: int, size: int, *arguments: Argument) -> None:
+        """`each` threads take one matrix, with `size` bytes of shared memory."""
+        module, matrices = Module("small_hermitian", job.dtype, defines), threads // each
+        schedule.launch(
+            *(module, blocks_for(batch, matrices), threads, *arguments),
+            entry=entry,
+            shared_bytes=matrices * size,
         )
-        schedule.launch(module, blocks, threads, *arguments, entry=entry, shared_bytes=shared_bytes)
 
-    team_bytes = _TEAM_THREADS // team * team_scratch * itemsize
+    log_room, log_bytes = _log_size(job)
     tridiagonals = schedule.reserve(batch * (2 * n + 2) * real_bytes)
     reflectors = schedule.reserve(batch * n * (n - 1) // 2 * itemsize) if job.has_vectors else NULL
+    logs = schedule.reserve(batch * log_bytes) if job.has_vectors else NULL
     launch(
-        *("reduce", _TEAM_THREADS, team // reduce_rows, team_bytes * reduce_rows),
+        *("reduce", _TEAM_THREADS, team // reduce_rows, team_scratch * itemsize),
         *(job.matrices, batch, n, int(job.lower), tridiagonals, reflectors, job.status),
     )
-    sharers = blocks_for(capacity, rows) if job.has_vectors else 1
-    launch(
-        *("iterate", _QL_THREADS, sharers, _QL_THREADS * 2 * capacity * real_bytes),
-        *(tridiagonals, batch, n, job.first, job.count, job.values, job.vectors, job.status),
-    )
+    spectra = (tridiagonals, batch, n, logs, log_room, job.first, job.count, job.values, job.status)
+    launch("iterate", schedule.facts.lanes, 1, 2 * capacity * real_bytes, *spectra)
     if job.has_vectors:
         launch(
-            "transform",
-            _TEAM_THREADS,
-            team,
-            team_bytes,
-            reflectors,
-            batch,
-            n,
-            job.count,
-            job.vectors,
+            *("transform", _TEAM_THREADS, vector_team, team_scratch * itemsize),
+            *(*spectra, reflectors, job.vectors),
         )
 
 

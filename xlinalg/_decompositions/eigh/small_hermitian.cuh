@@ -2,17 +2,18 @@
 // the threads arranged in its own way.
 //
 // In:  row-major matrices, of which the `lower` or the upper triangle is read.
-// Out: values first..first + count - 1, ascending, with QL_ROWS their vectors, and statuses.
-// Who: TEAM lanes for each matrix; in `iterate`, a thread for every QL_ROWS rows.
+// Out: values first..first + count - 1, ascending, with VECTORS their vectors, and statuses.
+// Who: for each matrix TEAM / REDUCE_ROWS lanes, then one thread, then VECTOR_TEAM lanes.
 //
 // Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal, the n - 1 entries below
 // it, the exponent that the matrix was scaled by, and its PowerSums. Its `reflectors` are
-// n (n - 1) / 2 scalars. The tridiagonal's eigenvectors wait in `vectors`, as rows of reals.
+// n (n - 1) / 2 scalars. For the vectors, `iterate` leaves a log, and the tridiagonal as it is
+// after the logged sweeps.
 #include "_backends/gpu/core/invariants.cuh"
 #include "_stages/back_transform/back_transform.cuh"
 #include "_stages/hermitian/ordering.cuh"
 #include "_stages/hermitian/triangle.cuh"
-#include "_decompositions/eigh/tridiagonal_ql.cuh"
+#include "_decompositions/eigh/ql_log.cuh"
 #include "_stages/tridiagonalize/tridiagonalize.cuh"
 
 // Which matrix a team has, and its shared memory. Spare teams repeat the last matrix, to stay in
@@ -90,108 +91,164 @@ reduce(const Scalar* __restrict__ a, long long batch, int n, int lower, Real* tr
   }
 }
 
-// Gives eigenvalues first..first + count - 1. Each thread rotates Rows rows of their vectors.
+constexpr int kSweepsPerValue = 30;
+
+// A matrix's place in `logs`: the tangents, the firsts, and the progress.
+struct LogOf : QlLog {
+  QlProgress* progress;
+
+  XL_INLINE LogOf(unsigned char* logs, long long matrix, int n, int sweeps) {
+    room = sweeps, row_length = round_up(n - 1, kQlGroup<CAPACITY>);
+    const int tangent_bytes = room * row_length * sizeof(Real);
+    logs += matrix * round_up(tangent_bytes + room + sizeof(QlProgress), 32);
+    tangents = reinterpret_cast<Real*>(logs);
+    firsts = logs + tangent_bytes;
+    progress = reinterpret_cast<QlProgress*>(firsts + room);
+  }
+};
+
+// Upside down: the reduction leaves the weakest couplings last, and QL converges at the top.
+template <class Team, class Visit>
+XL_INLINE void pair_entries(const Team& team, Tridiagonal<Real> t, Real* stored, Visit visit) {
+  XL_SHARE_OUT_UNROLLED(8, i, team, 0, t.n) {
+    visit(t.d(i), stored[t.n - 1 - i]);
+    if (i < t.n - 1) visit(t.e(i), stored[2 * t.n - 2 - i]);
+  }
+}
+
+// Checks the spectrum in t.d, and calls found(place, j, value) for each wanted one.
+template <class Team, class Found>
+XL_INLINE Status sort_spectrum(const Team& team, Tridiagonal<Real> t, const Real* stored,
+                               bool converged, int first, int count, Found found) {
+  const int n = t.n;
+  const Real unscale = power_of_two<Real>(-int(stored[2 * n - 1]));
+  PowerSums<Real> spectrum;
+  XL_SHARE_OUT(j, team, 0, n) {
+    spectrum.add(t.d(j));
+    const int place = ascending_place(t.storage, n, j) - first;
+    if (place >= 0 && place < count) found(place, j, t.d(j) * unscale);
+  }
+  return hermitian_status(converged, n, {stored[2 * n], stored[2 * n + 1]}, spectrum.summed(team));
+}
+
+XL_INLINE void report(Status& status, Status outcome) {
+  if (outcome != kSolved && status == kSolved) status = outcome;
+}
+
 // Shared memory: 2 * CAPACITY reals for each thread.
-template <int Rows>
-XL_INLINE void diagonalize(const Real* tridiagonals, long long batch, int n, int first, int count,
-                           Real* values, Scalar* vectors, Status* status) {
-  constexpr int kSharers = Rows ? (CAPACITY + Rows - 1) / larger(Rows, 1) : 1;
-  constexpr int kMatrices = QL_THREADS / kSharers;
-  const int first_row = threadIdx.x % kSharers;
-  const long long assigned = (long long)blockIdx.x * kMatrices + threadIdx.x / kSharers;
-  // Spare threads repeat a matrix, to reach the barrier, and write nothing.
-  const bool spare = assigned >= batch || threadIdx.x >= kMatrices * kSharers;
-  const long long matrix = smaller(assigned, batch - 1);
+XL_KERNEL(QL_THREADS, 1)
+iterate(Real* tridiagonals, long long batch, int n, unsigned char* logs, int log_room, int first,
+        int count, Real* values, Status* status) {
+  const long long matrix = (long long)blockIdx.x * QL_THREADS + threadIdx.x;
+  if (matrix >= batch) return;
   tridiagonals += matrix * (2 * n + 2);
   const Tridiagonal<Real> t{
       {shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
-  // Upside down: the reduction leaves the weakest couplings last, and QL converges at the top.
-#pragma unroll 8
-  for (int i = 0; i < n; ++i)
-    t.d(i) = tridiagonals[n - 1 - i], t.e(i) = tridiagonals[2 * n - 2 - i];
-  const Real unscale = power_of_two<Real>(-int(tridiagonals[2 * n - 1]));
-
-  Real z[larger(Rows, 1)][CAPACITY];
-#pragma unroll
-  for (int k = 0; k < Rows * CAPACITY; ++k)
-    z[k / CAPACITY][k % CAPACITY] = first_row + k / CAPACITY * kSharers == n - 1 - k % CAPACITY;
-  const bool converged = tridiagonal_ql<CAPACITY>(t, [&](int i, Rotation<Real> rotation) {
-#pragma unroll
-    for (int r = 0; r < Rows; ++r) rotation.apply(z[r][i + 1], z[r][i]);
-  });
-  if (first_row == 0 && !spare) {
-    PowerSums<Real> spectrum;
-#pragma unroll 4
-    for (int j = 0; j < n; ++j) spectrum.add(t.d(j));
-    const Status outcome =
-        hermitian_status(converged, n, {tridiagonals[2 * n], tridiagonals[2 * n + 1]}, spectrum);
-    if (outcome != kSolved && status[matrix] == kSolved) status[matrix] = outcome;
+  pair_entries(Thread(), t, tridiagonals, [](Real& own, Real& stored) { own = stored; });
+  if constexpr (VECTORS) {
+    const LogOf log(logs, matrix, n, log_room);
+    *log.progress = record_ql<CAPACITY, true>(t, log);
+    pair_entries(Thread(), t, tridiagonals, [](Real& own, Real& stored) { stored = own; });
+  } else {
+    const QlProgress progress =
+        tridiagonal_ql<CAPACITY, true>(t, kSweepsPerValue * n, [](auto&&...) {});
+    const auto keep = [&](int place, int, Real value) { values[matrix * count + place] = value; };
+    report(status[matrix],
+           sort_spectrum(Thread(), t, tridiagonals, progress.converged, first, count, keep));
   }
+}
 
-  // Each sharer finds some of the places, and leaves them where its e was.
-  for (int j = first_row; j < n; j += kSharers) {
-    const int place = ascending_place(t.storage, n, j) - first;
-    const bool wanted = !spare && place >= 0 && place < count;
-    if (wanted) values[matrix * count + place] = t.d(j) * unscale;
-    t.e(j) = wanted ? place : -1;
-  }
-  if constexpr (Rows > 0) {
-    __syncthreads();
-    Real* const rows = reinterpret_cast<Real*>(vectors + matrix * n * count) + first_row;
+#if VECTORS
+using VectorTeam = Lanes<VECTOR_TEAM, true>;
+// A lane has so many rows of the tridiagonal's vectors, and later as many of the matrix's columns.
+constexpr int kShare = ceil_div(CAPACITY, VECTOR_TEAM);
+constexpr int kShearCount = QlLog::kSweepsAtOnce * CAPACITY;
+static_assert(TEAM_SCRATCH * sizeof(Scalar) >=
+              kShearCount * sizeof(Shears) + 2 * CAPACITY * sizeof(Real));
+
+// Spreads the packed reflectors out as back_transform wants them, with the factors behind them.
+XL_INLINE void unpack_reflectors(const Scalar* __restrict__ packed, int n, Scalar* scratch) {
 #pragma unroll
-    for (int j = 0; j < CAPACITY; ++j) {
-      const int place = j < n && !spare ? int((&t.e(j))[j % kSharers - first_row]) : -1;
+  for (int r = 0; r < kShare; ++r) {
+    const int i = VectorTeam().rank + r * VECTOR_TEAM;
+    Scalar entries[CAPACITY - 1];
 #pragma unroll
-      for (int r = 0; r < Rows; ++r)
-        if (place >= 0 && first_row + r * kSharers < n) rows[place * n + r * kSharers] = z[r][j];
+    for (int k = 0; k < CAPACITY - 1; ++k) {
+      const bool given = k + 1 < (r + 1) * VECTOR_TEAM && i > k && i < n;
+      entries[k] = given ? packed[packed_reflector_start(n, k) + i - k - 1] : Scalar(0);
+    }
+#pragma unroll
+    for (int k = 0; k < CAPACITY - 1; ++k) {
+      if (i < CAPACITY) scratch[k * CAPACITY + i] = i == k + 1 ? Scalar(1) : entries[k];
+      if (i == k + 1) scratch[CAPACITY * CAPACITY + k] = entries[k];
     }
   }
 }
 
-XL_KERNEL(QL_THREADS, 1)
-iterate(const Real* tridiagonals, long long batch, int n, int first, int count, Real* values,
-        Scalar* vectors, Status* status) {
-  diagonalize<QL_ROWS>(tridiagonals, batch, n, first, count, values, vectors, status);
-}
+XL_KERNEL(THREADS, VECTOR_BLOCKS)
+transform(Real* tridiagonals, long long batch, int n, unsigned char* logs, int log_room, int first,
+          int count, Real* values, Status* status, const Scalar* reflectors, Scalar* vectors) {
+  const VectorTeam team;
+  // Backwards, since the logs written last are still in the cache.
+  const Assignment<VECTOR_TEAM> own(batch, gridDim.x - 1 - blockIdx.x);
+  tridiagonals += own.matrix * (2 * n + 2);
+  const LogOf log(logs, own.matrix, n, log_room);
+  // A spare team may not read a log that its owner is writing anew.
+  QlProgress progress = own.spare ? QlProgress{0, true} : *log.progress;
+  Shears* const shears = reinterpret_cast<Shears*>(own.scratch);
+  const Tridiagonal<Real> t{{reinterpret_cast<Real*>(shears + kShearCount), CAPACITY}, n};
+  pair_entries(team, t, tridiagonals, [](Real& own, Real& stored) { own = stored; });
+  team.sync();
 
-XL_KERNEL(THREADS)
-transform(const Scalar* __restrict__ reflectors, long long batch, int n, int count,
-          Scalar* vectors) {
-  const Lanes<TEAM, true> team;
-  // Backwards, since the vectors written last are still in the cache.
-  const Assignment<TEAM> own(batch, gridDim.x - 1 - blockIdx.x);
-  const int lane = team.rank;
-  vectors += own.matrix * n * count;
-  reflectors += own.matrix * (n * (n - 1) / 2);
-
-  // Asked for first, so that both waits for memory overlap.
-  Scalar entries[CAPACITY - 1];
+  Real rows[kShare][CAPACITY];
+  const auto for_each_entry = [&](auto visit) {
 #pragma unroll
-  for (int k = 0; k < CAPACITY - 1; ++k)
-    entries[k] =
-        lane > k && lane < n ? reflectors[packed_reflector_start(n, k) + lane - k - 1] : Scalar(0);
+    for (int k = 0; k < kShare * CAPACITY; ++k)
+      visit(k / CAPACITY, team.rank + k / CAPACITY * VECTOR_TEAM, k % CAPACITY);
+  };
+  for_each_entry([&](int r, int i, int j) { rows[r][j] = i == n - 1 - j; });
+  for (int most = log_room;; most += log_room) {
+    replay_ql(team, log, progress.sweeps, n, shears, rows);
+    if (most >= kSweepsPerValue * n || !Warp().any(!progress.converged)) break;
+    // The few matrices that need more than the log holds fill it again.
+    progress.sweeps = 0;
+    if (team.rank == 0 && !progress.converged) progress = record_ql<CAPACITY, false>(t, log);
+    team.sync();
+    progress = {team.broadcast(progress.sweeps, 0), bool(team.broadcast(+progress.converged, 0))};
+  }
+
+  // NaN leaves places out, so each starts with some vector.
+  int* const order = reinterpret_cast<int*>(shears);
+  XL_SHARE_OUT(place, team, 0, CAPACITY) order[place] = 0;
+  team.sync();
+  const Status outcome = sort_spectrum(team, t, tridiagonals, progress.converged, first, count,
+                                       [&](int place, int j, Real value) {
+                                         order[place] = j;
+                                         if (!own.spare) values[own.matrix * count + place] = value;
+                                       });
+  if (team.rank == 0 && !own.spare) report(status[own.matrix], outcome);
+  team.sync();
+  int sources[kShare];
+#pragma unroll
+  for (int r = 0; r < kShare; ++r)
+    sources[r] = order[smaller(team.rank + r * VECTOR_TEAM, CAPACITY - 1)];
+  team.sync();
 
   const Matrix<Real> staged{reinterpret_cast<Real*>(own.scratch), kPaddedRow};
-  const bool active = !own.spare && lane < count;
-#pragma unroll
-  for (int j = 0; j < CAPACITY; ++j)
-    if (!own.spare && j < count && lane < n)
-      staged(j, lane) = reinterpret_cast<Real*>(vectors)[j * n + lane];
+  for_each_entry([&](int r, int i, int j) {
+    if (i < CAPACITY) staged(j, i) = rows[r][j];
+  });
   team.sync();
-  Scalar vector[CAPACITY];
-#pragma unroll
-  for (int i = 0; i < CAPACITY; ++i) vector[i] = active && i < n ? staged(lane, i) : Real(0);
+  Scalar columns[kShare][CAPACITY];
+  for_each_entry([&](int r, int, int i) { columns[r][i] = staged(sources[r], i); });
   team.sync();
 
-  Scalar* const taus = own.scratch + CAPACITY * CAPACITY;
-#pragma unroll
-  for (int k = 0; k < CAPACITY - 1; ++k) {
-    if (lane < CAPACITY) own.scratch[k * CAPACITY + lane] = lane == k + 1 ? Scalar(1) : entries[k];
-    if (lane == k + 1) taus[k] = entries[k];
-  }
+  unpack_reflectors(reflectors + own.matrix * (n * (n - 1) / 2), n, own.scratch);
   team.sync();
-  back_transform(vector, n, own.scratch, taus);
-#pragma unroll
-  for (int i = 0; i < CAPACITY; ++i)
-    if (active && i < n) vectors[i * count + lane] = vector[i];
+  back_transform(columns, n, own.scratch, own.scratch + CAPACITY * CAPACITY);
+  vectors += own.matrix * n * count;
+  for_each_entry([&](int r, int j, int i) {
+    if (!own.spare && i < n && j < count) vectors[i * count + j] = columns[r][i];
+  });
 }
+#endif

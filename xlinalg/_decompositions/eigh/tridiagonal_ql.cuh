@@ -2,11 +2,8 @@
 // xSTEQR.
 //
 // In:  d and e, scaled to a norm near one.
-// Out: the eigenvalues in d, in no order, and each rotation through a callback.
-//
-// The recurrence is serial, so each thread runs it on a copy of its own and rotates a few rows of
-// the eigenvector matrix in registers. Threads that share a matrix get the same bits without
-// exchanging any, and a warp works on several matrices at once.
+// Out: the eigenvalues in d, in no order, and the rotations through a callback.
+// Who: one thread.
 #pragma once
 #include "_backends/gpu/core/givens.cuh"
 #include "_backends/gpu/core/matrix.cuh"
@@ -43,16 +40,17 @@ struct QlSweep {
   bool coupled_below = false;
 
   // Finishes row i + 1. Where the matrix splits, the rotation is trivial and the sweep starts anew.
-  // With no branch here, one step's recurrence overlaps the previous step's rotations.
+  // With no branch here, one step's recurrence overlaps the next step's loads. No cosine is
+  // negative.
   XL_INLINE Rotation<R> step(Tridiagonal<R> t, int i) {
     const bool coupled = is_coupling(t.e(i));
     const R d = t.d(i), e = coupled ? t.e(i) : R(0), head = coupled ? g : R(1);
-    const R bulge = s * e, b = c * e;
+    const R bulge = s * e, b = c * e, sign = with_sign_of(R(1), head);
     const R norm_squared = multiply_add(head, head, bulge * bulge);
     const R inverse_norm = inverse_sqrt(norm_squared);
-    const Rotation<R> rotation{head * inverse_norm, bulge * inverse_norm};
+    const Rotation<R> rotation{abs1(head) * inverse_norm, sign * bulge * inverse_norm};
     const R r = multiply_add(rotation.c, b + b, (d - carried) * rotation.s);
-    if (coupled_below) t.e(i + 1) = coupled ? norm_squared * inverse_norm : g;
+    if (coupled_below) t.e(i + 1) = coupled ? sign * norm_squared * inverse_norm : g;
     t.d(i + 1) = multiply_add(rotation.s, r, carried);
     carried = multiply_add(-rotation.s, r, d);
     g = multiply_add(rotation.c, r, -(coupled ? b : shift.minus(d)));
@@ -63,20 +61,29 @@ struct QlSweep {
   }
 };
 
-// Leaves the eigenvalues in d, in no order, and calls rotate(i, rotation) for columns i + 1 and i
-// of the eigenvector matrix. The sweep is unrolled, so i is a constant that can index registers.
-// The storage must hold Capacity columns. Returns whether the iteration converged.
-template <int Capacity, class R, class Rotate>
-XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
-  // Steps between two branches. More of them overlap better, but overshoot the first row.
-  constexpr int kGroup = Capacity <= 8 ? 2 : 4;
+// Steps between two branches. More of them overlap better, but overshoot the first row.
+template <int Capacity>
+constexpr int kQlGroup = Capacity <= 8 ? 2 : 4;
+
+struct QlProgress {
+  int sweeps;
+  bool converged;
+};
+
+// Runs at most `most_sweeps`; a further call goes on from there. The storage must hold Capacity
+// columns. Each sweep ends near row `first`, and calls rotated(sweep, first, top, rotations) for a
+// group at a time, from the last: rotations[k] is for columns top + k + 1 and top + k of the
+// vectors.
+// Unrolled groups are faster, and rolled ones need fewer registers.
+template <int Capacity, bool Unrolled, class R, class Rotated>
+XL_INLINE QlProgress tridiagonal_ql(Tridiagonal<R> t, int most_sweeps, Rotated rotated) {
+  constexpr int kGroup = kQlGroup<Capacity>;
   for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
-  int first = 0;
-  for (int sweeps = 0; sweeps < 30 * t.n; ++sweeps) {
+  for (int sweeps = 0, first = 0;; ++sweeps) {
 #pragma unroll 1
     while (first < t.n - 1 && !is_coupling(t.e(first))) ++first;
-    if (first >= t.n - 1) return true;
+    if (first >= t.n - 1 || sweeps == most_sweeps) return {sweeps, first >= t.n - 1};
 
     const R half_gap = R(0.5) * (t.d(first + 1) - t.d(first)), coupling = abs2(t.e(first));
     const R squares = multiply_add(half_gap, half_gap, coupling);
@@ -84,17 +91,18 @@ XL_INLINE bool tridiagonal_ql(Tridiagonal<R> t, Rotate rotate) {
     const QlShift<R> shift{t.d(first), -coupling * reciprocal(half_gap + radius)};
     int row = smaller(Capacity - 1, (t.n + kGroup - 2) / kGroup * kGroup);
     QlSweep<R> sweep{shift, t.d(row), -shift.minus(t.d(row))};
-#pragma unroll
+#pragma unroll(Unrolled ? Capacity : 1)
     for (int top = (Capacity - 2) / kGroup * kGroup; top >= 0; top -= kGroup) {
       if (top >= t.n - 1) continue;
+      Rotation<R> rotations[kGroup];
 #pragma unroll
-      for (int i = smaller(top + kGroup, Capacity - 1) - 1; i >= top; --i)
-        rotate(i, sweep.step(t, i));
+      for (int k = kGroup - 1; k >= 0; --k)
+        rotations[k] = top + k < Capacity - 1 ? sweep.step(t, top + k) : Rotation<R>{1, 0};
+      rotated(sweeps, first, top, rotations);
       row = top;
       if (top <= first) break;
     }
     t.d(row) = sweep.carried;
     if (sweep.coupled_below) t.e(row) = sweep.g;
   }
-  return false;
 }
