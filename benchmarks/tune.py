@@ -44,12 +44,13 @@ def teams(dtype: np.dtype, processors: int) -> Iterator[Trial]:
         yield Trial("eig", 2**23 // n**2, n, small_general.TEAMS, n, others)
 
 
-def ql_rows(dtype: np.dtype, processors: int) -> Iterator[Trial]:
-    field = "single" if dtype.char in "fF" else "double"
-    for n, row in small_hermitian.QL_ROWS.items():
-        counts = {2, 3, 4, 6} - {getattr(row, field)}
-        others = {f"{count} rows": row._replace(**{field: count}) for count in sorted(counts)}
-        yield Trial("eigh", 2**23 // n**2, n, small_hermitian.QL_ROWS, n, others)
+def ql_teams(dtype: np.dtype, processors: int) -> Iterator[Trial]:
+    table = small_hermitian.VECTOR_TEAMS
+    for (n, char), own in table.items():
+        sizes = [size for size in (own.lanes // 2, own.lanes * 2) if 2 <= size < min(2 * n, 64)]
+        others = {f"{size} lanes": small_hermitian.VectorTeam(size) for size in sizes}
+        if char == dtype.char:
+            yield Trial("eigh", 2**23 // n**2, n, table, (n, char), others)
 
 
 def chains(dtype: np.dtype, processors: int) -> Iterator[Trial]:
@@ -84,7 +85,9 @@ def column_orders(dtype: np.dtype, processors: int) -> Iterator[Trial]:
     yield Trial("eigh", 2**24 // n**2, n + 8, table, dtype.char, {"registers": n + 8})
 
 
-TABLES = {table.__name__: table for table in (teams, ql_rows, chains, spread_stages, column_orders)}
+TABLES = {
+    table.__name__: table for table in (teams, ql_teams, chains, spread_stages, column_orders)
+}
 
 
 def _time(trial: Trial, a: Any, entry: Any, wait: Any) -> float:

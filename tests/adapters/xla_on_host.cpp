@@ -25,7 +25,8 @@ extern "C" XLA_FFI_Error* forward(XLA_FFI_CallFrame* frame) {
   };
   api.XLA_FFI_DeviceMemory_Allocate = [](XLA_FFI_DeviceMemory_Allocate_Args* args) {
     XLA_FFI_Error_Create_Args full{sizeof(full), nullptr, "full", XLA_FFI_Error_Code_INTERNAL};
-    if (refuses) return real->XLA_FFI_Error_Create(&full);
+    // As the GPU's runtime does.
+    if (refuses || args->alignment > 16) return real->XLA_FFI_Error_Create(&full);
     ++allocations;
     args->data = std::aligned_alloc(args->alignment, args->size);
     return static_cast<XLA_FFI_Error*>(nullptr);

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import xlinalg
 from tests import emulator
@@ -26,9 +27,11 @@ def test_the_residual_on_the_right_is_that_of_lu(target, rng, n, dtype):
     ramp = np.arange(n)
     with_ties = [np.eye(n)[::-1], np.exp(2j * np.pi * np.outer(ramp, ramp) / n) / n**0.5]
     v = np.concatenate([bases(rng, n, dtype, [1, 100, eps**-0.6]), np.array(with_ties, dtype)])
-    inverse, wide = target.call(invert, v), v.astype(complex)
-    residual = np.linalg.norm(wide @ inverse - np.eye(n), 2, axis=(1, 2))
-    assert (residual <= 4 * (n + 1) ** 0.5 * eps * np.linalg.cond(wide)).all()
+    by_lu = [scipy.linalg.lu_solve(scipy.linalg.lu_factor(x), np.eye(n, dtype=dtype)) for x in v]
+    wide, inverses = v.astype(complex), np.array([target.call(invert, v), by_lu])
+    ours, lapacks = np.linalg.norm(wide @ inverses - np.eye(n), 2, axis=(2, 3))
+    # From about order 64 the pivots of a unitary matrix grow, and LAPACK exceeds the flat bound.
+    assert (ours <= np.maximum(4 * (n + 1) ** 0.5 * eps * np.linalg.cond(wide), 2 * lapacks)).all()
 
 
 @orders

@@ -46,6 +46,22 @@ def test_hermitian_stacks_of_either_length(kernels, dtype, is_short, rng):
             accuracy.assert_eigvalsh(stack, w, slice(1, 4))
 
 
+@pytest.mark.parametrize(
+    ("route", "n"), [("jacobi", 4), ("parallel_jacobi", 8), ("ql", 8), ("ql", 32)]
+)
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_one_large_feature_leaves_the_small_eigenvalues_their_digits(kernels, rng, route, n, dtype):
+    eps = np.finfo(dtype).eps
+    samples = matrices.gaussian(rng, (5, 200, n), dtype)
+    samples[..., 0] /= eps**0.5
+    a = matrices.hermitian_part(samples.conj().mT @ samples)
+    # The inverse's large eigenvalues are well conditioned.
+    expected = 1 / np.linalg.eigvalsh(np.linalg.inv(a.astype(complex)))[:, :0:-1]
+    w = kernels.call(xlinalg.eigh, a, route=route)[0]
+    np.testing.assert_allclose(w[:, :-1], expected, rtol=20 * n * eps)
+    np.testing.assert_array_equal(kernels.call(xlinalg.eigvalsh, a, route=route), w)
+
+
 @pytest.mark.parametrize("n", [5, 32])
 def test_the_order_of_the_threads_changes_no_bit_of_a_short_stack(n, rng):
     a = sample(rng, xlinalg.eigh, n, "complex128")[:4]

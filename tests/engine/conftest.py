@@ -36,15 +36,20 @@ def small_chunks(monkeypatch):
 def cap_memory(gpu, monkeypatch):
     """A function that lets the GPU allocate only so many more bytes."""
     if gpu.is_real_gpu:
-        pool = gpu.device.xp.get_default_memory_pool()
+        # The default pool may hold free parts of blocks in use, which no limit counts.
+        xp = gpu.device.xp
+        pool = xp.cuda.MemoryPool()
+        monkeypatch.setattr(xp, "get_default_memory_pool", lambda: pool)
 
         def cap(size):
             gc.collect()
             pool.free_all_blocks()
             pool.set_limit(pool.total_bytes() + size)
 
+        usual = xp.cuda.get_allocator()
+        xp.cuda.set_allocator(pool.malloc)
         yield cap
-        pool.set_limit(0)
+        xp.cuda.set_allocator(usual)
     else:
 
         def cap(size):

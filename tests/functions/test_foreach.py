@@ -148,7 +148,7 @@ def test_shared_calls_stay_in_order_with_the_callers_stream(on_gpu, kernels, rng
         for a, (w, v) in zip(items, results, strict=True):
             check = accuracy.assert_eigh if function is xlinalg.eigh else accuracy.assert_eig
             check(a, on_gpu.get(w) / 2, on_gpu.get(v) / 2)
-    assert kernels.device._side_streams
+    assert function is xlinalg.eigh or kernels.device._side_streams  # Padding needs none.
     assert xp.cuda.get_current_stream().ptr == 0
 
 

@@ -52,7 +52,8 @@ class CustomCall {
   }
 
  private:
-  static constexpr std::size_t kAlignment = 128;
+  // XLA refuses to promise more than 16.
+  static constexpr std::size_t kAlignment = 128, kPromisedAlignment = 16;
 
   const xla::Frame& frame;
   const xla::Services& services;
@@ -115,7 +116,7 @@ class CustomCall {
 
   xla::Error* replay(const Recording& recording) {
     xla::Allocation workspace{xla::header_of<xla::Allocation>(), frame.context,
-                              recording.workspace_bytes, kAlignment, 0};
+                              recording.workspace_bytes + kAlignment, kPromisedAlignment, 0};
     if (xla::Error* const refusal = services.allocate(&workspace)) {
       // Python has another pool, and can solve in chunks.
       xla::OldError old{xla::header_of<xla::OldError>(), refusal};
@@ -123,7 +124,7 @@ class CustomCall {
       sources.pop_back();
       return solve_in_python();
     }
-    sources[1] = workspace.address;
+    sources[1] = (workspace.address + kAlignment - 1) / kAlignment * kAlignment;
     const int status = recording.replay(stream, sources.data());
     // XLA's allocator orders the next use of this memory after the launches.
     xla::Release release{xla::header_of<xla::Release>(), frame.context, workspace.size,

@@ -243,6 +243,7 @@ def test_a_leader_whose_helpers_never_arrive(kernels, rng, dtype, batch, n, monk
         return lambda grid, *launch, **options: kernel(grid[0], *launch, **options)
 
     monkeypatch.setattr(kernels.device, "kernel", with_one_block_a_matrix)
+    monkeypatch.setattr(kernels.device, "can_record", lambda: False)
     forget_schedules()
     alone = kernels.call(xlinalg.eig, a, route=ROUTE)
     forget_schedules()

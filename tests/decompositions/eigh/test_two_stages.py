@@ -68,9 +68,15 @@ def test_deflated_vectors(kernels, rng, family):
 def test_errors_in_sums_of_equal_terms_do_not_add_up(kernels):
     """In plain sums they grow faster than the bound, of which they take half at order 180."""
     for n in (180, 1500, 4200) if kernels.is_real_gpu else (180,):
-        a = kernels.put(np.stack([np.ones((n, n)), 0.3 + np.eye(n)]).astype("complex128"))
-        w, v = xlinalg.eigh(a, subset_by_index=(n - 2, n - 1), route=ROUTE)
-        assert accuracy.residual(a, w, v).max() <= 1.25
+        a = np.stack([np.ones((n, n)), 0.3 + np.eye(n)])
+        w, v = kernels.call(xlinalg.eigh, a + 0j, subset_by_index=(n - 2, n - 1), route=ROUTE)
+        # The check's own sums are of equal terms too, so they take extended precision.
+        v = v.astype(np.clongdouble)
+        misses = abs(
+            np.array([[[1]], [[0.3]]]) * v.sum(axis=1, keepdims=True)
+            + v * ([[[0]], [[1]]] - w[:, None])
+        )
+        assert (misses.sum(axis=1) / (n * np.finfo(float).eps * a.sum(axis=1)[:, :1])).max() <= 1.25
 
 
 def test_matrices_take_turns_and_spare_each_other(rng):

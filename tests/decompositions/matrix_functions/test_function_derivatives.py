@@ -79,7 +79,8 @@ def test_a_change_of_branch_gives_nan(framework, rng):
     """Nearly Hermitian, so that rounding alone decides the side of the negative axis."""
     q = np.linalg.qr(matrices.gaussian(rng, (40, 4, 4), "D")).Q
     a, direction = q * [-1, 2, -3, 4] @ q.conj().mT, matrices.gaussian(rng, q.shape, "D")
-    x, found = xlinalg.sqrtm(a), framework.slope(xlinalg.sqrtm, [a], [direction])
+    x = framework.get(xlinalg.sqrtm(framework.put(a)))
+    found = framework.slope(xlinalg.sqrtm, [a], [direction])
     assert not (abs(x @ found + found @ x - direction) > 1e-10).any()
 
 

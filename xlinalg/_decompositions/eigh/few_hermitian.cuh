@@ -37,19 +37,22 @@ few_hermitian(const Scalar* __restrict__ input, int n, int lower, int first, int
   }
   const int exponent = scaling_exponent(block.max(peak));
   PowerSums<Real> given;
+  bool is_graded = false;
 #pragma unroll
   for (int k = 0; k < 4; ++k) {
     const int i = (k * THREADS + block.rank) / order, j = (k * THREADS + block.rank) % order;
     entries[k] *= power_of_two<Real>(exponent);
     given = {given.first + (i == j ? real(entries[k]) : 0), given.second + abs2(entries[k])};
+    is_graded |= i == j && !is_zero(entries[k]) && abs1(entries[k]) < Real(0x1p-8);
     if (i < order) a(i, j) = entries[k];
     if (i < order && VECTORS) v(i, j) = Scalar(i == j);
   }
   given = given.summed(block);
+  is_graded = block.any(is_graded);
   block.sync();
 
   // An odd order's extra row and column hold zeros, which no rotation touches.
-  const bool converged = parallel_jacobi<VECTORS>(a, spare, v, pairs);
+  const bool converged = parallel_jacobi<VECTORS>(a, spare, v, pairs, is_graded);
   const Matrix<Real> diagonal{reinterpret_cast<Real*>(a.data), 0, (order + 2) * (1 + XL_COMPLEX)};
   if (block.rank < kLanes) {
     PowerSums<Real> spectrum;

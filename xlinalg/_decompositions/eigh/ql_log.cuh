@@ -6,29 +6,51 @@
 #include "_backends/gpu/core/pack.cuh"
 #include "_decompositions/eigh/tridiagonal_ql.cuh"
 
-// One matrix's log. Its room is a multiple of kSweepsAtOnce, and it may fill before QL converges.
+// One matrix's log: the tangent of half of each angle, and for each sweep the first rotation that
+// matters. Its room is a multiple of kSweepsAtOnce, and it may fill before QL converges.
+// The logs of a stack are interleaved, so that a warp writes whole lines.
+template <int Capacity>
 struct QlLog {
-  static constexpr int kSweepsAtOnce = 4;
-  Real* tangents;         // a row for each sweep, with the tangent of half of each angle
-  unsigned char* firsts;  // for each sweep, the first of its rotations that matters
-  int row_length, room;
+  static constexpr int kSweepsAtOnce = 4, kGroup = kQlGroup<Capacity>;
+  struct alignas(smaller<int>(16, kGroup * sizeof(Real))) Group {
+    Real tangents[kGroup];
+  };
+  Group* groups;
+  unsigned* firsts;  // a byte for each sweep
+  QlProgress* progress;
+  long long batch;
+  int groups_per_sweep, room;
+
+  XL_INLINE QlLog(void* logs, long long matrix, long long batch, int n, int room)
+      : batch(batch), groups_per_sweep(ceil_div(n - 1, kGroup)), room(room) {
+    Group* const all_groups = static_cast<Group*>(logs);
+    auto* const all_progress =
+        reinterpret_cast<QlProgress*>(all_groups + room * groups_per_sweep * batch);
+    groups = all_groups + matrix, progress = all_progress + matrix;
+    firsts = reinterpret_cast<unsigned*>(all_progress + batch) + matrix;
+  }
+  XL_INLINE Group& group(int sweep, int row) const {
+    return groups[(sweep * groups_per_sweep + row / kGroup) * batch];
+  }
+  XL_INLINE unsigned& firsts_from(int sweep) const { return firsts[sweep / kSweepsAtOnce * batch]; }
 };
 
 // One thread calls. Stops when the log is full.
-template <int Capacity, bool Unrolled>
-XL_INLINE QlProgress record_ql(Tridiagonal<Real> t, QlLog log) {
-  return tridiagonal_ql<Capacity, Unrolled>(
-      t, log.room, [&](int sweep, int first, int top, auto& rotations) {
-        constexpr int kGroup = kQlGroup<Capacity>;
-        struct alignas(smaller<int>(16, kGroup * sizeof(Real))) Group {
-          Real tangents[kGroup];
-        } group;
+template <bool IsFirstTurn, int Capacity>
+XL_INLINE QlProgress record_ql(Tridiagonal<Real> t, QlLog<Capacity> log) {
+  using Log = QlLog<Capacity>;
+  unsigned firsts = 0;
+  const auto record = [&](int sweep, int first, int top, auto& rotations) {
+    typename Log::Group group;
 #pragma unroll
-        for (int k = 0; k < kGroup; ++k)
-          group.tangents[k] = rotations[k].s * reciprocal(1 + rotations[k].c);
-        *reinterpret_cast<Group*>(log.tangents + sweep * log.row_length + top) = group;
-        if (top <= first) log.firsts[sweep] = first;
-      });
+    for (int k = 0; k < Log::kGroup; ++k)
+      group.tangents[k] = rotations[k].s * reciprocal(1 + rotations[k].c);
+    log.group(sweep, top) = group;
+    if (top > first) return;
+    const int place = sweep % Log::kSweepsAtOnce;
+    log.firsts_from(sweep) = firsts = (place ? firsts : 0) | first << 8 * place;
+  };
+  return tridiagonal_ql<Capacity, IsFirstTurn>(t, IsFirstTurn ? log.room : 0, log.room, record);
 }
 
 // A rotation by at most a right angle, as three shears, which spare one of four operations.
@@ -49,9 +71,9 @@ struct alignas(2 * sizeof(Real)) Shears {
 // Applies the log's first `sweeps` to each thread's `rows`. The whole warp calls, each team with
 // its own log. Scratch: kSweepsAtOnce * Capacity Shears of shared memory.
 template <class Team, int Rows, int Capacity>
-XL_INLINE void replay_ql(const Team& team, QlLog log, int sweeps, int n, Shears* scratch,
+XL_INLINE void replay_ql(const Team& team, QlLog<Capacity> log, int sweeps, int n, Shears* scratch,
                          Real (&rows)[Rows][Capacity]) {
-  constexpr int kGroup = kQlGroup<Capacity>, kSweeps = QlLog::kSweepsAtOnce;
+  constexpr int kGroup = kQlGroup<Capacity>, kSweeps = QlLog<Capacity>::kSweepsAtOnce;
   const auto for_each_entry = [&](auto visit) {
 #pragma unroll
     for (int k = 0; k < kSweeps * Rows; ++k) visit(k, k / Rows, team.rank + k % Rows * team.size);
@@ -60,10 +82,10 @@ XL_INLINE void replay_ql(const Team& team, QlLog log, int sweeps, int n, Shears*
   Real tangents[kSweeps * Rows];
   unsigned next_firsts = 0;
   const auto fetch = [&](int start, int first) {
-    if (start < sweeps) next_firsts = *reinterpret_cast<const unsigned*>(log.firsts + start);
+    if (start < sweeps) next_firsts = log.firsts_from(start);
     for_each_entry([&](int k, int sweep, int i) {
       const bool matters = start + sweep < sweeps && i >= first / kGroup * kGroup && i < n - 1;
-      tangents[k] = matters ? log.tangents[(start + sweep) * log.row_length + i] : Real(0);
+      tangents[k] = matters ? log.group(start + sweep, i).tangents[i % kGroup] : Real(0);
     });
   };
   fetch(0, 0);

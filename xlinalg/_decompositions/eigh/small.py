@@ -24,27 +24,31 @@ _FEW_THREADS = 256
 # A lane reduces two rows if one takes at most so many bytes of its registers.
 _PAIRED_ROW_BYTES = 128
 _TEAM_THREADS = 64
-# A value takes about 2.2 sweeps in double precision. This keeps the workspace under 4 matrices.
-_LOGGED_SWEEPS = 3.25
-VECTOR_BLOCKS = 0
+# A value takes about 2.2 sweeps in double precision.
+_LOGGED_SWEEPS, _SPARE_SWEEPS = 2.4, 7
 
 
-class Lanes(NamedTuple):
+class VectorTeam(NamedTuple):
     """The lanes that share one matrix's vectors in QL."""
 
-    float32: int
-    float64: int
-    complex64: int
-    complex128: int
+    lanes: int
+    resident_blocks: int = 1
+    """How many blocks the registers must let a multiprocessor hold."""
 
 
-# Up to each order. Fewer lanes read shared memory less often, until registers limit occupancy.
-VECTOR_LANES = {
-    8: Lanes(2, 2, 2, 4),
-    12: Lanes(4, 4, 4, 8),
-    16: Lanes(4, 8, 8, 8),
-    24: Lanes(8, 8, 8, 32),
-    SMALL_ORDER: Lanes(16, 16, 16, 32),
+# Up to each order, for float32, float64, complex64 and complex128. Fewer lanes read shared memory
+# less often, until registers limit occupancy.
+_VECTOR_LANES = {
+    8: (2, 2, 2, 4),
+    12: (4, 4, 4, 8),
+    16: (4, 8, 8, 8),
+    24: (8, 8, 8, 32),
+    SMALL_ORDER: (16, 16, 16, 32),
+}
+VECTOR_TEAMS = {
+    (capacity, char): VectorTeam(lanes)
+    for capacity, row in _VECTOR_LANES.items()
+    for char, lanes in zip("fdFD", row, strict=True)
 }
 
 
@@ -83,21 +87,21 @@ def _plan_parallel_jacobi(schedule: Schedule[Hermitian]) -> None:
 
 
 def _log_size(job: Hermitian) -> tuple[int, int]:
-    """The sweeps that a matrix's log has room for, and its bytes as `LogOf` lays them out."""
+    """The sweeps that a matrix's log has room for, and its bytes as `QlLog` lays them out."""
     row = round_up(job.n - 1, 2 if job.n <= 8 else 4)
-    room = int(_LOGGED_SWEEPS * job.n**2) // max(row, job.n) // 4 * 4
-    return room, round_up(room * (row * job.real_dtype.itemsize + 1) + 8, 32)
+    room = int(_LOGGED_SWEEPS * job.n + _SPARE_SWEEPS) // 4 * 4
+    return room, room * (row * job.real_dtype.itemsize + 1) + 8
 
 
 def _plan_ql(schedule: Schedule[Hermitian]) -> None:
     job = schedule.job
     n, batch, itemsize, real_bytes = job.n, job.batch, job.dtype.itemsize, job.real_dtype.itemsize
-    capacity = min(capacity for capacity in VECTOR_LANES if capacity >= n)
+    capacity = min(capacity for capacity in _VECTOR_LANES if capacity >= n)
     team = 1 << (capacity - 1).bit_length()
     # Four more than needed, so that the teams of a warp read from different banks.
     team_scratch = capacity * max(capacity + 1, 10) + 4
     reduce_rows = 2 if capacity * itemsize <= _PAIRED_ROW_BYTES else 1
-    vector_team = getattr(VECTOR_LANES[capacity], job.dtype.name)
+    vector_team, vector_blocks = VECTOR_TEAMS[capacity, job.dtype.char]
     defines = {
         "CAPACITY": capacity,
         "TEAM": team,
@@ -106,7 +110,7 @@ def _plan_ql(schedule: Schedule[Hermitian]) -> None:
         "REDUCE_ROWS": reduce_rows,
         "VECTORS": job.has_vectors,
         "VECTOR_TEAM": vector_team,
-        "VECTOR_BLOCKS": VECTOR_BLOCKS,
+        "VECTOR_BLOCKS": vector_blocks,
         "QL_THREADS": schedule.facts.lanes,
     }
 

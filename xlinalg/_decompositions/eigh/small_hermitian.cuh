@@ -5,10 +5,10 @@
 // Out: values first..first + count - 1, ascending, with VECTORS their vectors, and statuses.
 // Who: for each matrix TEAM / REDUCE_ROWS lanes, then one thread, then VECTOR_TEAM lanes.
 //
-// Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal, the n - 1 entries below
-// it, the exponent that the matrix was scaled by, and its PowerSums. Its `reflectors` are
-// n (n - 1) / 2 scalars. For the vectors, `iterate` leaves a log, and the tridiagonal as it is
-// after the logged sweeps.
+// Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal and the n - 1 entries
+// below it, at QL's scale; the exponent that took the matrix to order one; and its PowerSums there.
+// Its `reflectors` are n (n - 1) / 2 scalars. For the vectors, `iterate` leaves a log, and the
+// tridiagonal as it is after the logged sweeps.
 #include "_backends/gpu/core/invariants.cuh"
 #include "_stages/back_transform/back_transform.cuh"
 #include "_stages/hermitian/ordering.cuh"
@@ -86,33 +86,21 @@ reduce(const Scalar* __restrict__ a, long long batch, int n, int lower, Real* tr
   for (int r = 0; r < REDUCE_ROWS; ++r) {
     const int i = team.rank + r * kWidth;
     if (i >= n) return;
-    tridiagonals[i] = results[r].diagonal;
-    tridiagonals[n + i] = i < n - 1 ? results[r].below : Real(exponent);
+    const Real lift = power_of_two<Real>(kQlExponent);
+    tridiagonals[i] = results[r].diagonal * lift;
+    tridiagonals[n + i] = i < n - 1 ? results[r].below * lift : Real(exponent);
   }
 }
 
 constexpr int kSweepsPerValue = 30;
 
-// A matrix's place in `logs`: the tangents, the firsts, and the progress.
-struct LogOf : QlLog {
-  QlProgress* progress;
-
-  XL_INLINE LogOf(unsigned char* logs, long long matrix, int n, int sweeps) {
-    room = sweeps, row_length = round_up(n - 1, kQlGroup<CAPACITY>);
-    const int tangent_bytes = room * row_length * sizeof(Real);
-    logs += matrix * round_up(tangent_bytes + room + sizeof(QlProgress), 32);
-    tangents = reinterpret_cast<Real*>(logs);
-    firsts = logs + tangent_bytes;
-    progress = reinterpret_cast<QlProgress*>(firsts + room);
-  }
-};
-
 // Upside down: the reduction leaves the weakest couplings last, and QL converges at the top.
 template <class Team, class Visit>
-XL_INLINE void pair_entries(const Team& team, Tridiagonal<Real> t, Real* stored, Visit visit) {
+XL_INLINE void pair_entries(const Team& team, Tridiagonal<Real> t, Real* stored, bool with_e,
+                            Visit visit) {
   XL_SHARE_OUT_UNROLLED(8, i, team, 0, t.n) {
     visit(t.d(i), stored[t.n - 1 - i]);
-    if (i < t.n - 1) visit(t.e(i), stored[2 * t.n - 2 - i]);
+    if (with_e && i < t.n - 1) visit(t.e(i), stored[2 * t.n - 2 - i]);
   }
 }
 
@@ -124,9 +112,10 @@ XL_INLINE Status sort_spectrum(const Team& team, Tridiagonal<Real> t, const Real
   const Real unscale = power_of_two<Real>(-int(stored[2 * n - 1]));
   PowerSums<Real> spectrum;
   XL_SHARE_OUT(j, team, 0, n) {
-    spectrum.add(t.d(j));
+    const Real value = t.d(j) * power_of_two<Real>(-kQlExponent);
+    spectrum.add(value);
     const int place = ascending_place(t.storage, n, j) - first;
-    if (place >= 0 && place < count) found(place, j, t.d(j) * unscale);
+    if (place >= 0 && place < count) found(place, j, value * unscale);
   }
   return hermitian_status(converged, n, {stored[2 * n], stored[2 * n + 1]}, spectrum.summed(team));
 }
@@ -137,32 +126,32 @@ XL_INLINE void report(Status& status, Status outcome) {
 
 // Shared memory: 2 * CAPACITY reals for each thread.
 XL_KERNEL(QL_THREADS, 1)
-iterate(Real* tridiagonals, long long batch, int n, unsigned char* logs, int log_room, int first,
-        int count, Real* values, Status* status) {
+iterate(Real* tridiagonals, long long batch, int n, void* logs, int log_room, int first, int count,
+        Real* values, Status* status) {
   const long long matrix = (long long)blockIdx.x * QL_THREADS + threadIdx.x;
   if (matrix >= batch) return;
   tridiagonals += matrix * (2 * n + 2);
   const Tridiagonal<Real> t{
       {shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
-  pair_entries(Thread(), t, tridiagonals, [](Real& own, Real& stored) { own = stored; });
+  pair_entries(Thread(), t, tridiagonals, true, [](Real& own, Real& stored) { own = stored; });
   if constexpr (VECTORS) {
-    const LogOf log(logs, matrix, n, log_room);
-    *log.progress = record_ql<CAPACITY, true>(t, log);
-    pair_entries(Thread(), t, tridiagonals, [](Real& own, Real& stored) { stored = own; });
+    const QlLog<CAPACITY> log(logs, matrix, batch, n, log_room);
+    const QlProgress progress = *log.progress = record_ql<true>(t, log);
+    pair_entries(Thread(), t, tridiagonals, !progress.converged,
+                 [](Real& own, Real& stored) { stored = own; });
   } else {
     const QlProgress progress =
-        tridiagonal_ql<CAPACITY, true>(t, kSweepsPerValue * n, [](auto&&...) {});
+        tridiagonal_ql<CAPACITY, true>(t, log_room, kSweepsPerValue * n, [](auto&&...) {});
     const auto keep = [&](int place, int, Real value) { values[matrix * count + place] = value; };
     report(status[matrix],
            sort_spectrum(Thread(), t, tridiagonals, progress.converged, first, count, keep));
   }
 }
 
-#if VECTORS
 using VectorTeam = Lanes<VECTOR_TEAM, true>;
 // A lane has so many rows of the tridiagonal's vectors, and later as many of the matrix's columns.
 constexpr int kShare = ceil_div(CAPACITY, VECTOR_TEAM);
-constexpr int kShearCount = QlLog::kSweepsAtOnce * CAPACITY;
+constexpr int kShearCount = QlLog<CAPACITY>::kSweepsAtOnce * CAPACITY;
 static_assert(TEAM_SCRATCH * sizeof(Scalar) >=
               kShearCount * sizeof(Shears) + 2 * CAPACITY * sizeof(Real));
 
@@ -186,18 +175,20 @@ XL_INLINE void unpack_reflectors(const Scalar* __restrict__ packed, int n, Scala
 }
 
 XL_KERNEL(THREADS, VECTOR_BLOCKS)
-transform(Real* tridiagonals, long long batch, int n, unsigned char* logs, int log_room, int first,
+transform(Real* tridiagonals, long long batch, int n, void* logs, int log_room, int first,
           int count, Real* values, Status* status, const Scalar* reflectors, Scalar* vectors) {
+#if VECTORS
   const VectorTeam team;
   // Backwards, since the logs written last are still in the cache.
   const Assignment<VECTOR_TEAM> own(batch, gridDim.x - 1 - blockIdx.x);
   tridiagonals += own.matrix * (2 * n + 2);
-  const LogOf log(logs, own.matrix, n, log_room);
+  const QlLog<CAPACITY> log(logs, own.matrix, batch, n, log_room);
   // A spare team may not read a log that its owner is writing anew.
   QlProgress progress = own.spare ? QlProgress{0, true} : *log.progress;
   Shears* const shears = reinterpret_cast<Shears*>(own.scratch);
   const Tridiagonal<Real> t{{reinterpret_cast<Real*>(shears + kShearCount), CAPACITY}, n};
-  pair_entries(team, t, tridiagonals, [](Real& own, Real& stored) { own = stored; });
+  pair_entries(team, t, tridiagonals, !progress.converged,
+               [](Real& own, Real& stored) { own = stored; });
   team.sync();
 
   Real rows[kShare][CAPACITY];
@@ -212,7 +203,7 @@ transform(Real* tridiagonals, long long batch, int n, unsigned char* logs, int l
     if (most >= kSweepsPerValue * n || !Warp().any(!progress.converged)) break;
     // The few matrices that need more than the log holds fill it again.
     progress.sweeps = 0;
-    if (team.rank == 0 && !progress.converged) progress = record_ql<CAPACITY, false>(t, log);
+    if (team.rank == 0 && !progress.converged) progress = record_ql<false>(t, log);
     team.sync();
     progress = {team.broadcast(progress.sweeps, 0), bool(team.broadcast(+progress.converged, 0))};
   }
@@ -250,5 +241,5 @@ transform(Real* tridiagonals, long long batch, int n, unsigned char* logs, int l
   for_each_entry([&](int r, int j, int i) {
     if (!own.spare && i < n && j < count) vectors[i * count + j] = columns[r][i];
   });
-}
 #endif
+}

@@ -1,14 +1,14 @@
 // The implicit QL algorithm for a real symmetric tridiagonal of order n <= 32, as in LAPACK's
 // xSTEQR.
 //
-// In:  d and e, scaled to a norm near one.
+// In:  d and e, scaled to a norm near 2^kQlExponent.
 // Out: the eigenvalues in d, in no order, and the rotations through a callback.
 // Who: one thread.
 #pragma once
 #include "_backends/gpu/core/givens.cuh"
 #include "_backends/gpu/core/matrix.cuh"
 
-// One thread's tridiagonal, scaled to a norm near one; e(i) joins rows i and i + 1.
+// One thread's tridiagonal; e(i) joins rows i and i + 1.
 template <class R>
 struct Tridiagonal {
   Matrix<R> storage;  // two rows
@@ -18,11 +18,24 @@ struct Tridiagonal {
   XL_INLINE R& e(int i) const { return storage(1, i); }
 };
 
-// Whether e is at least eps / 2, so that no square in the recurrence underflows. Comparing
-// exponents spares the floating-point unit, which is what limits double precision.
+constexpr int kDigits = sizeof(Real) == 4 ? 24 : 53;
+// Couplings count down to eps^2 of the norm, which is one at this scale. No square in the
+// recurrence then underflows or overflows.
+constexpr int kQlExponent = 2 * kDigits;
+
+// Comparing exponents spares the floating-point unit, which is what limits double precision.
 template <class R>
 XL_INLINE bool is_coupling(R e) {
-  return exponent_of(e) >= (sizeof(R) == 4 ? -24 : -53);
+  return exponent_of(e) >= 0;
+}
+
+// Whether row i has converged. A graded matrix keeps its small eigenvalues only if that is judged
+// `beside_diagonal`, and not beside the norm alone.
+template <class R>
+XL_INLINE bool is_finished(Tridiagonal<R> t, int i, bool beside_diagonal) {
+  const int near = smaller(exponent_of(t.d(i)), exponent_of(t.d(i + 1))) + 4;
+  const int size = beside_diagonal ? larger(kDigits, smaller(near, kQlExponent)) : kQlExponent;
+  return exponent_of(t.e(i)) < size - kDigits;
 }
 
 // Wilkinson's shift. Its two parts stay apart, since inside a cluster their sum would round to one.
@@ -70,19 +83,20 @@ struct QlProgress {
   bool converged;
 };
 
-// Runs at most `most_sweeps`; a further call goes on from there. The storage must hold Capacity
-// columns. Each sweep ends near row `first`, and calls rotated(sweep, first, top, rotations) for a
-// group at a time, from the last: rotations[k] is for columns top + k + 1 and top + k of the
-// vectors.
+// Runs at most `most_sweeps`; a further call goes on from there. After `patient_sweeps` it judges
+// by the norm alone. The storage must hold Capacity columns. Each sweep ends near row `first`, and
+// calls rotated(sweep, first, top, rotations) for a group at a time, from the last: rotations[k] is
+// for columns top + k + 1 and top + k of the vectors.
 // Unrolled groups are faster, and rolled ones need fewer registers.
 template <int Capacity, bool Unrolled, class R, class Rotated>
-XL_INLINE QlProgress tridiagonal_ql(Tridiagonal<R> t, int most_sweeps, Rotated rotated) {
+XL_INLINE QlProgress tridiagonal_ql(Tridiagonal<R> t, int patient_sweeps, int most_sweeps,
+                                    Rotated rotated) {
   constexpr int kGroup = kQlGroup<Capacity>;
   for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
   for (int sweeps = 0, first = 0;; ++sweeps) {
 #pragma unroll 1
-    while (first < t.n - 1 && !is_coupling(t.e(first))) ++first;
+    while (first < t.n - 1 && is_finished(t, first, sweeps < patient_sweeps)) t.e(first++) = 0;
     if (first >= t.n - 1 || sweeps == most_sweeps) return {sweeps, first >= t.n - 1};
 
     const R half_gap = R(0.5) * (t.d(first + 1) - t.d(first)), coupling = abs2(t.e(first));

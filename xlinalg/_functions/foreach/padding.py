@@ -57,7 +57,9 @@ def size_class(shapes: Sequence[Shape]) -> int | None:
     if m != n or not 0 < n <= _LARGEST_ORDER:
         return None
     count = sum([math.prod(shape[:-2]) for shape in shapes])
-    return (n - 1).bit_length() if 0 < count <= _MOST_MATRICES else None
+    # Comparing a symbolic length would bound it in an exported program.
+    is_short = isinstance(count, int) and 0 < count <= _MOST_MATRICES
+    return (n - 1).bit_length() if is_short else None
 
 
 def solve_padded(

@@ -19,11 +19,14 @@ struct JacobiMatrix {
 #pragma unroll
     for (int i = 0; i < n * n; ++i) vectors[i / n][i % n] = T(i / n == i % n);
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-      R remainder = 0;
+      R remainder = 0, least = 1;
 #pragma unroll
       for (int i = 0; i < n * n; ++i)
         if (i / n < i % n) remainder += abs2(above[i / n][i % n]);
-      if (remainder <= abs2(Limits<R>::eps / 4)) return true;
+#pragma unroll
+      for (int i = 0; i < n; ++i) least = smaller(least, abs1(diagonal[i]));
+      const R size = sweep < kPatientSweeps ? size_near(least, least, Limits<R>::eps) : R(1);
+      if (remainder <= abs2(size * (Limits<R>::eps / 4))) return true;
 #pragma unroll
       for (int i = 0; i < n * n; ++i)
         if (i / n < i % n) annihilate<kVectors>(i / n, i % n);

@@ -42,21 +42,28 @@ struct Tile {
   }
 };
 
-// Returns whether the iteration converged.
+// Returns whether the iteration converged. Unless the matrix `is_graded`, its small eigenvalues are
+// rounding noise, and not worth resolving.
 template <bool kVectors, class T>
-XL_INLINE bool parallel_jacobi(Matrix<T>& a, Matrix<T> spare, Matrix<T> v, int pairs) {
+XL_INLINE bool parallel_jacobi(Matrix<T>& a, Matrix<T> spare, Matrix<T> v, int pairs,
+                               bool is_graded) {
   using R = RealOf<T>;
   constexpr int kMostSweeps = 60;
   const int last = 2 * pairs - 1, tile_row = threadIdx.x / pairs, tile_column = threadIdx.x % pairs;
   Pairing rows(tile_row, last), columns(tile_column, last);
-  const auto rotation_of = [&](Pairing pair) {
-    const T above = a(pair.p, pair.q);
-    JacobiRotation<T> rotation(real(a(pair.p, pair.p)), real(a(pair.q, pair.q)), above);
-    // Rotations by noise would only add rounding errors, and stir up multiple eigenvalues.
-    if (abs1(above) <= Limits<R>::eps / 2) rotation.c = 1, rotation.s = T(0), rotation.shift = 0;
-    return rotation;
-  };
   for (int round = 0; round < kMostSweeps * last; ++round) {
+    const R least_size = is_graded && round < kPatientSweeps * last ? Limits<R>::eps : R(1);
+    R tolerance = Limits<R>::eps;
+    const auto rotation_of = [&](Pairing pair) {
+      const T above = a(pair.p, pair.q);
+      const R first = real(a(pair.p, pair.p)), second = real(a(pair.q, pair.q));
+      const R noise = Limits<R>::eps * size_near(first, second, least_size);
+      JacobiRotation<T> rotation(first, second, above);
+      // Rotations by noise would only add rounding errors, and stir up multiple eigenvalues.
+      if (abs1(above) <= noise / 2) rotation.c = 1, rotation.s = T(0), rotation.shift = 0;
+      tolerance = smaller(tolerance, noise);
+      return rotation;
+    };
     bool coupled = false;
     if (tile_row < pairs) {
       Tile<T> tile(a, rows, columns), vectors(kVectors ? v : a, rows, columns);
@@ -64,9 +71,8 @@ XL_INLINE bool parallel_jacobi(Matrix<T>& a, Matrix<T> spare, Matrix<T> v, int p
       const R first = real(tile.pp) + left.shift, second = real(tile.qq) - left.shift;
       tile.rotate_rows(left);
       tile.rotate_columns(right);
-      coupled = tile_row != tile_column &&
-                larger(larger(abs1(tile.pp), abs1(tile.pq)), larger(abs1(tile.qp), abs1(tile.qq))) >
-                    Limits<R>::eps;
+      coupled = tile_row != tile_column && larger(larger(abs1(tile.pp), abs1(tile.pq)),
+                                                  larger(abs1(tile.qp), abs1(tile.qq))) > tolerance;
       if (tile_row == tile_column) tile.pp = first, tile.pq = tile.qp = T(0), tile.qq = second;
       tile.store(spare, rows, columns);
       vectors.rotate_columns(right);
