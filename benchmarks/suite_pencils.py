@@ -57,7 +57,7 @@ def _compare(xp: Any, cell: Cell, dtype: str) -> Row:
     _, batch, n, target = cell
     a, b = (gaussian(xp, batch, n, dtype, hermitian=False, seed=seed) for seed in (0, 1))
     eig = functools.partial(xlinalg.eig, a, b)
-    ours, result = measure(lambda: eig(route="qz"), peers.wait)
+    ours, result = measure(eig, peers.wait)
     notes = {"error": check(a, b, *result)}
     if n >= 128:
         notes["through the host"] = measure(lambda: eig(device="cpu"), peers.wait, warm=True)[0]

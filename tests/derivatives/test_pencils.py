@@ -1,4 +1,4 @@
-"""The derivatives of eig(a, b). It is solved on the host, also for a GPU's arrays."""
+"""The derivatives of eig(a, b)."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ framework = library_fixture("torch", "jax")
 
 
 def _finite_pairs(a, b, left=False):
-    w, *sides = xlinalg.eig(a, b, left=left, device="cpu")
+    w, *sides = xlinalg.eig(a, b, left=left)
     xp = losses.namespace(w)
     # A change in b moves an infinite eigenvalue to a large one.
     is_finite = abs(w) < 12
@@ -67,7 +67,7 @@ def test_b_alone_at_a_repeated_eigenvalue(framework, rng):
     a, b = _mixed(rng, b * [2, 2, 1, 0] + np.diag([0, 0, 0, 1]), b)
 
     def loss(b):
-        w = xlinalg.eigvals(a.tolist(), b, device="cpu")
+        w = xlinalg.eigvals(a.tolist(), b)
         return losses.of_values(losses.namespace(w).where(abs(w) < 12, w, 0))
 
     assert_derivatives(framework, rng, loss, b, hermitian=False)
@@ -83,7 +83,7 @@ def test_the_least_value_at_any_scale_and_grading(framework, rng, kind, extreme)
     a, b = np.stack(pairs, axis=1).astype(kind)
 
     def loss(a, b):
-        sizes = abs(xlinalg.eigvals(a, b, device="cpu"))
+        sizes = abs(xlinalg.eigvals(a, b))
         return framework.xp.log(framework.xp.min(sizes, axis=-1)).sum()
 
     for k, found in enumerate(zip(*framework.gradient(loss, a, b), strict=True)):
@@ -115,7 +115,7 @@ def test_second_derivative_is_right_or_nan(framework, rng):
 @slow_in_jax
 def test_a_failed_or_undefined_pencil_leaves_its_neighbours_alone(framework, rng):
     def loss(a, b):
-        return xlinalg.eigvals(a, b, errors="nan", device="cpu").real.sum()
+        return xlinalg.eigvals(a, b, errors="nan").real.sum()
 
     a, b = rng.standard_normal((2, 3, 2, 2))
     a[1, 0, 0], a[2, 0], b[2, 0] = np.nan, 0, 0

@@ -77,7 +77,6 @@ def test_eigh(on_kernels, data):
         assert_same_vectors(our_vectors, their_vectors, theirs[0], all_values, tolerance)
 
 
-@pytest.mark.filterwarnings("ignore::xlinalg.FallbackWarning")
 @everywhere
 @settings(max_examples=80)
 @given(data=st.data())

@@ -112,7 +112,6 @@ def test_a_driver_is_a_hint_on_a_gpu(kernels, rng, driver):
     np.testing.assert_array_equal(hinted[1], plain[1])
 
 
-@pytest.mark.filterwarnings("ignore::xlinalg.FallbackWarning")
 @pytest.mark.parametrize("function", [xlinalg.eig, xlinalg.eigvals, xlinalg.eigh, xlinalg.eigvalsh])
 @pytest.mark.parametrize("order", "CF")
 def test_the_input_is_kept_even_where_it_may_be_overwritten(target, rng, function, order):

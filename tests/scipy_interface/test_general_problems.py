@@ -86,12 +86,8 @@ def test_public_pencils():
         ), name
 
 
-@pytest.mark.skipif(PREVIEW, reason="it then stays on the GPU")
-def test_a_pencil_on_a_gpu_goes_through_the_host_with_a_warning(kernels, rng, monkeypatch):
-    a, b = matrices.gaussian(rng, (2, 3, 6, 6), float)
-    with pytest.warns(xlinalg.FallbackWarning, match='generalized general.*route="qz"'):
-        w, v = kernels.call(xlinalg.eig, a, b, homogeneous_eigvals=True)
-    pencils.assert_general_pencil(a, b, w, v)
+def test_a_pencil_on_a_gpu_stays_there(kernels, rng, monkeypatch):
     monkeypatch.setenv("XLINALG_STRICT", "1")
-    with pytest.raises(RuntimeError, match="XLINALG_STRICT"):
-        kernels.call(xlinalg.eig, a, b)
+    a, b = matrices.gaussian(rng, (2, 3, 6, 6), float)
+    w, v = kernels.call(xlinalg.eig, a, b, homogeneous_eigvals=True)
+    pencils.assert_general_pencil(a, b, w, v)

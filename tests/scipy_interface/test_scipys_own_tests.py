@@ -18,8 +18,6 @@ from xlinalg.scipy import linalg
 settings.load_profile("seeded")
 
 pytestmark = [
-    # A general pencil is solved on the host.
-    pytest.mark.filterwarnings("ignore::xlinalg.FallbackWarning"),
     # SciPy's tests themselves multiply by infinite eigenvalues.
     pytest.mark.filterwarnings("ignore::RuntimeWarning:scipy.linalg.tests"),
 ]
@@ -54,6 +52,7 @@ def on(target, function):
 
 @pytest.fixture(autouse=True)
 def _drop_in(target, monkeypatch):
+    monkeypatch.setenv("XLINALG_STRICT", "1")
     for name in ("eig", "eigvals", "eigh", "eigvalsh", "schur", "hessenberg"):
         function = getattr(linalg, name)
         monkeypatch.setattr(test_decomp, name, on(target, function) if target.device else function)

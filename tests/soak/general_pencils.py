@@ -11,7 +11,7 @@ def _solve(run, function, a, **options):
     """A quarter of the cases have one b for the whole stack."""
     b = models.stack(run.xp, run.seed + 1, models.MASSES, len(a), run.n, a.dtype)
     b = b[run.xp.asarray(run.rng.permutation(len(a)))]
-    options |= {"homogeneous_eigvals": True, "route": "qz" if run.target.device else None}
+    options["homogeneous_eigvals"] = True
     if run.rng.integers(4):
         return b, run.solve(function, a, b, **options)
     return run.xp.broadcast_to(b[0], a.shape), run.solve(

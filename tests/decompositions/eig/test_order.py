@@ -41,7 +41,6 @@ def test_pairs_stay_adjacent_among_ties(target, order):
     accuracy.assert_eig(a, w, v)
 
 
-@pytest.mark.filterwarnings("ignore::xlinalg.FallbackWarning")
 @pytest.mark.parametrize(
     ("order", "expected"),
     [

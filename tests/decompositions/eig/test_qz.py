@@ -31,7 +31,7 @@ def target_for(dtype, **manner):
 
 def solve(a, b, target=None, **options):
     """Homogeneous values and both sides' vectors, unless the options say otherwise."""
-    options = {"left": True, "homogeneous_eigvals": True, "route": "qz"} | options
+    options = {"left": True, "homogeneous_eigvals": True} | options
     return (target or target_for(a.dtype)).call(xlinalg.eig, a, b, **options)
 
 
@@ -244,9 +244,7 @@ def test_a_call_can_be_captured(kernels, rng, n):
     cupy = kernels.device.xp
     first, second = matrices.gaussian(rng, (2, 2, 3, n, n), float)
     given = kernels.put(first)
-    call = functools.partial(
-        xlinalg.eig, *given, homogeneous_eigvals=True, errors="nan", route="qz"
-    )
+    call = functools.partial(xlinalg.eig, *given, homogeneous_eigvals=True, errors="nan")
     call()
     cupy.cuda.Device().synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -276,12 +274,10 @@ def test_launches_fit_and_workspace_is_at_most_four_times_the_chunk(facts, dtype
         assert all(0 < launch.shared_bytes <= facts.shared_bytes for launch in schedule.launches)
 
 
-def test_one_constant_makes_it_the_default(kernels, monkeypatch):
+def test_it_is_the_default_for_pencils_alone(kernels):
     task = functools.partial(task_of, xlinalg.eig, float, 8, 5)
-    for is_default, expected in ((False, "lapack_qz"), (True, "qz")):
-        monkeypatch.setattr(qz, "IS_DEFAULT", is_default)
-        assert routing.choose(kernels.device, task(with_b=True)).name == expected
-        assert routing.choose(kernels.device, task()).name == "shared_qr"
+    assert routing.choose(kernels.device, task(with_b=True)).name == "qz"
+    assert routing.choose(kernels.device, task()).name == "shared_qr"
     with pytest.raises(ValueError, match="needs b"):
         routing.choose(kernels.device, task(route="qz"))
 

@@ -52,8 +52,7 @@ def eig(
         A NumPy, CuPy, torch, JAX, Dask or other Array API array, or nested lists.
     b : (..., n, n) array, optional
         The right-hand matrices of a generalized problem. Its batch dimensions broadcast with those
-        of `a`. GPU arrays are then solved on the host, with a `FallbackWarning`, unless
-        ``route="qz"`` asks for xlinalg's own kernels, which have not been tested on a GPU.
+        of `a`. It may be singular.
     left, right : bool
         Whether to return left and right eigenvectors.
     overwrite_a, overwrite_b : bool

@@ -23,5 +23,4 @@ EIG = Decomposition(
     methods=(small.METHOD, large.METHOD, qz.METHOD, vendor.METHOD, *simd.METHODS, *host.METHODS),
     derivatives=derivatives,
     label=lambda call: "eig" if call.options.left or call.options.right else "eigvals",
-    has_kernels=lambda options: qz.IS_DEFAULT or not options.generalized,
 )

@@ -12,9 +12,6 @@ from xlinalg._core.call import Task
 from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eig.qz import large, small
 
-IS_DEFAULT = PREVIEW
-"""Whether calls come here without `route="qz"`. To be set once the soak has passed on a GPU."""
-
 # Indices within a matrix are 32-bit.
 _supports_order = for_orders(1, 46_000)
 
@@ -24,11 +21,7 @@ def plan(schedule: Schedule[Task]) -> None:
 
 
 def _supports(device: Gpu, task: Task) -> str | None:
-    if not task.options.generalized:
-        return "needs b"
-    if not IS_DEFAULT and task.call.route is None:
-        return 'has not been tested on a GPU, and runs only with route="qz"'
-    return _supports_order(device, task)
+    return _supports_order(device, task) if task.options.generalized else "needs b"
 
 
 _SUMMARY = "pencils: Hessenberg-triangular reduction and the QZ iteration"
