@@ -120,7 +120,6 @@ def test_torch_on_rocm_is_solved_in_its_own_memory_and_on_its_stream(monkeypatch
 
     a = pencils.definite(rng, (600, 3, 3), np.float32)
     with monkeypatch.context() as patch:
-        patch.setattr(algebra, "PREVIEW", True)
         patch.setattr(direct, "_GPUS", {})
         patch.setattr(torch.Tensor, "is_cpu", False)
         patch.setattr(torch.Tensor, "is_cuda", True)

@@ -17,7 +17,6 @@ from tests.support.libraries import library_fixture
 from tests.support.recording import RecordingGpu
 from xlinalg import _engine
 from xlinalg._adapters import borrowed
-from xlinalg._core.support import PREVIEW
 from xlinalg._engine import replayed
 
 STREAM = 0x7F00
@@ -168,7 +167,6 @@ def test_a_sharded_stack_keeps_its_sharding_and_its_gradient(xla, rng):
     assert xla.allocations.value == 2
 
 
-@pytest.mark.skipif(not PREVIEW, reason="needs XLINALG_PREVIEW=1")
 @pytest.mark.parametrize("shape", [(5, 3, 3), (3000, 22, 22), (3, 600, 600)])
 def test_a_gpu_replays_with_the_bits_of_cupy(on_gpu, kernels, engine_calls, rng, shape):
     if kernels.device.facts.platform != "cuda":

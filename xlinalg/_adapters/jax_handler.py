@@ -18,7 +18,6 @@ from xlinalg._backends.gpu.recording import launcher
 from xlinalg._core.arrays import Array, DType, Shape
 from xlinalg._core.call import Layout, describe
 from xlinalg._core.encoding import decode
-from xlinalg._core.support import PREVIEW
 from xlinalg._engine import replayed
 
 TARGET = "xlinalg_solve"
@@ -30,7 +29,7 @@ _DTYPES = {11: "float32", 12: "float64", 15: "complex64", 18: "complex128"}
 @functools.cache
 def platform() -> str | None:
     """The platform for which `TARGET` is registered, or None if it cannot serve."""
-    if not PREVIEW or jax.default_backend() != "gpu" or (handler := capsule()) is None:
+    if jax.default_backend() != "gpu" or (handler := capsule()) is None:
         return None
     jax.ffi.register_ffi_target(TARGET, handler, platform="CUDA")
     return "cuda"

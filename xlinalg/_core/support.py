@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 LEAST_VERSIONS = {"cupy": (14,), "jax": (0, 6, 1), "torch": (2, 5)}
-PREVIEW = os.environ.get("XLINALG_PREVIEW") == "1"
-"""Makes defaults of the ways that have run only on the emulator. docs/routes.md lists them."""
 
 
 def require_version(module: Any) -> None:

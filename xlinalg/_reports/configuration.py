@@ -17,7 +17,6 @@ from xlinalg._backends.gpu.device import Gpu
 from xlinalg._backends.gpu.recording import launcher
 from xlinalg._backends.gpu.vendor import describe_library
 from xlinalg._core.call import DECOMPOSITIONS, Call, describe
-from xlinalg._core.support import PREVIEW
 from xlinalg._engine import plans, routing
 from xlinalg._reports.tables import Report, Table, format_bytes
 
@@ -98,7 +97,7 @@ def _gpu_libraries(gpu: Gpu) -> Iterator[tuple[str, str]]:
         if gpu.facts.platform == "cuda":
             versions = [f"{number // 1000}.{number % 1000 // 10}" for number in versions]
         yield gpu.facts.platform, "runtime {}, driver {}".format(*versions)
-        if PREVIEW and gpu.facts.platform == "cuda":
+        if gpu.facts.platform == "cuda":
             yield "GPU launcher", module if isinstance(module := launcher(), str) else "loaded"
     yield "GPU solver", describe_library(gpu)
 

@@ -17,7 +17,6 @@ from xlinalg._backends.gpu.recording import Recording
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call
 from xlinalg._core.decomposition import Point
-from xlinalg._core.support import PREVIEW
 from xlinalg._derivatives import kernels, matrix_function
 from xlinalg._derivatives.algebra import Algebra
 from xlinalg._derivatives.divided_differences import ROUNDING
@@ -73,7 +72,7 @@ def function_vjp(
 
 def _eigh_vjp(point: Point, for_w: Any, for_v: Any) -> Array | None:
     (w, v), (a,) = point.results, point.operands
-    if not (PREVIEW and _suits_kernels(v, w, a, for_w, for_v)):
+    if not _suits_kernels(v, w, a, for_w, for_v):
         return None
     if for_v is None:
         return function_value(v, for_w)
@@ -88,9 +87,7 @@ def _eigh_vjp(point: Point, for_w: Any, for_v: Any) -> Array | None:
 
 def _suits_kernels(stack: Any, *others: Any) -> bool:
     """For stacks of small matrices, if neither autograd nor a tracer needs to see the work."""
-    if not (are_bare_on_gpu(stack, *others) and stack.shape[-1] <= SMALL_ORDER and stack.numel()):
-        return False
-    return PREVIEW or _is_long(stack)
+    return are_bare_on_gpu(stack, *others) and stack.shape[-1] <= SMALL_ORDER and stack.numel() > 0
 
 
 def _is_long(stack: Any) -> bool:

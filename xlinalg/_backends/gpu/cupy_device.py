@@ -15,7 +15,7 @@ from xlinalg._backends.gpu.device import DeviceFacts, Gpu, Grid, Kernel
 from xlinalg._backends.gpu.recording import Recorded, Recording, launcher, primary_context
 from xlinalg._backends.gpu.source import ModuleSpec
 from xlinalg._core.arrays import Array
-from xlinalg._core.support import PREVIEW, require_version
+from xlinalg._core.support import require_version
 
 COMPILER_OPTIONS = ("--std=c++17",)
 _DEFAULT_SHARED_LIMIT = 48 * 1024
@@ -191,7 +191,7 @@ class CupyGpu(Gpu):
             cuda.get_current_stream().wait_event(stream.record(cuda.Event(disable_timing=True)))
 
     def can_record(self) -> bool:
-        return PREVIEW and self.facts.platform == "cuda" and not isinstance(launcher(), str)
+        return self.facts.platform == "cuda" and not isinstance(launcher(), str)
 
     def record(self, launches: Sequence[Recorded], workspace_bytes: int) -> Recording:
         return Recording(primary_context(self.index), launches, workspace_bytes)
