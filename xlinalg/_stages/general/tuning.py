@@ -18,13 +18,8 @@ TILE = 32
 WIDE_TILE = 128
 """`kTileColumns` in panel_products.cuh."""
 
-SPREAD_ABOVE = dict.fromkeys(
-    ("survey", "panels", "updates", "iteration"), 384 if PREVIEW else 32_000
-)
-"""For each stage, the order above which it takes its kernels for large matrices.
-
-They have not run on a GPU. benchmarks/tune.py checks and times them.
-"""
+SPREAD_ABOVE = {"survey": 384, "panels": 384, "updates": 384, "iteration": 384}
+"""For each stage, the order above which it takes its kernels for large matrices."""
 
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
