@@ -36,14 +36,14 @@ class Crossover(NamedTuple):
 
 # Each by dtype: where two stages take over with and without vectors, and where one stage gives its
 # products to the matrix unit. Without an entry they never do.
-TWO_STAGE_PAIRS: dict[str, Crossover] = {}
-TWO_STAGE_VALUES: dict[str, Crossover] = {}
-UNIT_PRODUCTS: dict[str, Crossover] = {}
-if PREVIEW:  # Estimated from counts of operations and bytes.
-    TWO_STAGE_PAIRS |= {"f": Crossover(8192, 2**28), "D": Crossover(2048, 2**25)}
-    TWO_STAGE_PAIRS |= dict.fromkeys("dF", Crossover(2048, 2**26))
-    TWO_STAGE_VALUES |= dict.fromkeys("fdFD", Crossover(2048, 2**25))
-    UNIT_PRODUCTS |= dict.fromkeys("fF", Crossover(1024, 2**24))
+TWO_STAGE_PAIRS = {
+    "f": Crossover(8192, 2**28),
+    "d": Crossover(2048, 2**26),
+    "F": Crossover(2048, 2**26),
+    "D": Crossover(2048, 2**25),
+}
+TWO_STAGE_VALUES = dict.fromkeys("fdFD", Crossover(2048, 2**25))
+UNIT_PRODUCTS = dict.fromkeys("fF", Crossover(1024, 2**24))
 
 
 def _is_beyond(table: dict[str, Crossover], problem: Task | Hermitian) -> bool:
