@@ -64,7 +64,7 @@ CHECKS = {
     "sorted": forms.assert_schur,
     "hessenberg": forms.assert_hessenberg,
     "svd": singular.assert_svd,
-    "large_svd": singular.assert_svd,
+    "jacobi_svd": singular.assert_svd,
     "polar": lambda *factors: singular.assert_within_bound(singular.polar_error(*factors)),
     "sqrtm": functools.partial(matrix_functions.assert_accurate, "sqrtm"),
     "expm": functools.partial(matrix_functions.assert_accurate, "expm"),

@@ -10,7 +10,7 @@ from tests import emulator
 from tests.hip import hiprtc
 from tests.support import hipsolver
 from tests.support.calls import task_of
-from tests.support.instantiations import CALLS, Recorder, has_kernels, instantiations
+from tests.support.instantiations import CALLS, Recorder, instantiations
 from tests.support.singular_schedules import further_instantiations
 from xlinalg._engine import routing
 
@@ -61,11 +61,11 @@ def test_every_kernel_file_compiles(facts):
 @gpus
 def test_own_kernels_serve_every_problem_without_hipsolver(facts):
     device = Recorder(facts)
-    for (name, (function, options)), dtype, n, batch in itertools.product(
-        CALLS.items(), "fdFD", (*ORDERS, 8192), (1, 999)
+    for (function, options), dtype, n, batch in itertools.product(
+        CALLS.values(), "fdFD", (*ORDERS, 8192), (1, 999)
     ):
         route = routing.choose(device, task_of(function, dtype, n, batch, **options))
-        assert route.on_gpu == has_kernels(name, n), (function, dtype, n, batch)
+        assert route.on_gpu, (function, dtype, n, batch)
 
 
 @gpus

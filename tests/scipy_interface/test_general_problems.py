@@ -6,7 +6,6 @@ import scipy.linalg
 
 import xlinalg
 from tests.support import accuracy, matrices, pencils
-from xlinalg._core.support import PREVIEW
 
 
 @pytest.mark.parametrize("balance", [True, False])

@@ -2,6 +2,7 @@
 
 import xlinalg
 from tests.support import singular
+from xlinalg._decompositions.svd import jacobi
 
 
 def _cut(run, a):
@@ -19,8 +20,9 @@ def svd(run, a, route=None):
     return _judged(singular.svd_error(a, *factors))
 
 
-def large_svd(run, a):
-    return svd(run, a, "large_svd" if run.target.device else None)
+def jacobi_svd(run, a):
+    is_served = run.target.device and run.n <= jacobi.LARGEST_ORDER
+    return svd(run, a, "one_sided_jacobi" if is_served else None)
 
 
 def svdvals(run, a):

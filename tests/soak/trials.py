@@ -229,7 +229,7 @@ TRIALS = {
         Trial(schur_sorted, models.GENERAL, 1),
         Trial(hessenberg, models.GENERAL, 1),
         Trial(singular.svd, models.GENERAL, 3),
-        Trial(singular.large_svd, models.GENERAL, 1),
+        Trial(singular.jacobi_svd, models.GENERAL, 1),
         Trial(singular.svdvals, models.GENERAL, 1),
         Trial(singular.polar, models.GENERAL, 1),
         Trial(singular.pinv, models.GENERAL, 1),

@@ -9,9 +9,9 @@ import xlinalg
 from tests import emulator
 from tests.support.calls import layout_of
 from xlinalg._core.call import Call, Stack, describe
-from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eigh import interval
 from xlinalg._decompositions.inverse_basis.row import Options as InverseOptions
+from xlinalg._decompositions.svd import jacobi
 from xlinalg._derivatives import kernels as algebra
 from xlinalg._engine import routing
 from xlinalg._engine.settle import settle
@@ -24,19 +24,21 @@ CALLS = {
     "pencil": (xlinalg.eigh, {"with_b": True}),
     "eig": (xlinalg.eig, {"left": True}),
     "eigvals": (xlinalg.eigvals, {}),
-    "eig_pencil": (xlinalg.eig, {"with_b": True, "left": True, "route": "qz"}),
-    "eigvals_pencil": (xlinalg.eigvals, {"with_b": True, "route": "qz"}),
+    "eig_pencil": (xlinalg.eig, {"with_b": True, "left": True}),
+    "eigvals_pencil": (xlinalg.eigvals, {"with_b": True}),
     "schur": (xlinalg.schur, {}),
     "sorted": (xlinalg.schur, {"sort": "lhp"}),
     "hessenberg": (xlinalg.hessenberg, {"calc_q": True}),
     "svd": (xlinalg.svd, {}),
-    "large_svd": (xlinalg.svd, {"route": "large_svd"}),
     "polar": (xlinalg.polar, {}),
     "sqrtm": (xlinalg.sqrtm, {}),
     "expm": (xlinalg.expm, {}),
 }
-# Only some GPUs have the last one, and its kernels are slow to compile.
-ALL_CALLS = CALLS | {"two_stage": (xlinalg.eigh, {"route": "two_stage"})}
+# These serve only some GPUs or shapes.
+ALL_CALLS = CALLS | {
+    "two_stage": (xlinalg.eigh, {"route": "two_stage"}),
+    "jacobi_svd": (xlinalg.svd, {"route": "one_sided_jacobi"}),
+}
 SHAPES = (
     (2, 3),
     (2, 8),
@@ -64,17 +66,13 @@ class Recorder(emulator.EmulatedGpu):
         self.specs[spec] = None
 
 
-def has_kernels(name, n):
-    return PREVIEW or n <= 256 or name not in ("svd", "polar")
-
-
 def instantiations(facts, dtypes="fdFD", shapes=SHAPES, calls=CALLS):
     """The ModuleSpecs that our own routes launch for these (batch, n) on a GPU of these facts."""
     device = Recorder(facts)
     for dtype, (batch, n), name in itertools.product(dtypes, shapes, calls):
-        if not has_kernels(name, n):
-            continue
         if name == "two_stage" and (n <= 32 or not has_matrix_unit(facts)):
+            continue
+        if name == "jacobi_svd" and n > jacobi.LARGEST_ORDER:
             continue
         function, options = ALL_CALLS[name]
         layout = layout_of(function, dtype, n, batch, **options)

@@ -121,8 +121,6 @@ class Decomposition:
     """The solving dtype, from the options and the operands' common dtype."""
     label: Callable[[Call], str] = lambda call: call.name
     """The name of the function that makes such a call."""
-    has_kernels: Callable[[Any], bool] = lambda options: True
-    """Whether our own kernels serve these options for every small matrix."""
     hints: tuple[str, ...] = ()
     """Options that only save work, and may be set to None."""
 

@@ -12,9 +12,8 @@ from tests.support.matrices import gaussian
 from tests.support.singular_schedules import further_instantiations, schedule_of
 from xlinalg._backends.gpu.schedule import forget_schedules
 from xlinalg._core.decomposition import decomposition_of
-from xlinalg._decompositions.svd import kernels as svd_kernels
 from xlinalg._decompositions.svd.bidiagonal import reduction
-from xlinalg._engine import plans, routing
+from xlinalg._engine import routing
 
 CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000)
 
@@ -22,14 +21,6 @@ CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000)
 def features(launch):
     names = {launch.entry, *(name for name, value in launch.module.defines.items() if value)}
     return names | ({f"crew of {launch.blocks}"} if launch.cooperative else set())
-
-
-@pytest.fixture(autouse=True)
-def as_the_default(monkeypatch):
-    monkeypatch.setattr(svd_kernels, "PREVIEW", True)
-    plans.resident_plan.cache_clear()
-    yield
-    plans.resident_plan.cache_clear()
 
 
 @pytest.fixture

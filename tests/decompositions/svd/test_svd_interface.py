@@ -9,7 +9,6 @@ import xlinalg
 from tests.support import singular, targets
 from tests.support.libraries import library_fixture
 from tests.support.matrices import gaussian
-from xlinalg._core.support import PREVIEW
 
 library = library_fixture()
 every_function = pytest.mark.parametrize(
@@ -147,8 +146,7 @@ def test_a_vector_is_refused(function):
 @every_function
 def test_explain_names_the_method(target, function):
     report = xlinalg.explain(function, target.put(np.zeros((9, 256, 300))))
-    on_gpu = "bidiagonal" if PREVIEW else "one_sided_jacobi"
-    assert report.method == (on_gpu if target.device else "lapack_driver")
+    assert report.method == ("bidiagonal" if target.device else "lapack_driver")
     assert "256 x 300" in str(report)
 
 
@@ -156,14 +154,6 @@ def test_a_basis_too_large_for_32_bit_integers_goes_to_numpys_lapack():
     a = np.broadcast_to(0.0, (50_000, 40))
     assert xlinalg.explain(xlinalg.svd, a).method == "numpy_gufunc"
     assert xlinalg.explain(xlinalg.svd, a, full_matrices=False).method == "lapack_driver"
-
-
-@pytest.mark.skipif(PREVIEW, reason="every shape then has a kernel")
-def test_shapes_without_a_kernel_go_to_the_host_with_a_warning(kernels):
-    with pytest.warns(xlinalg.FallbackWarning, match='route="large_svd"'):
-        assert (kernels.call(xlinalg.svdvals, np.eye(257)) == 1).all()
-    with pytest.warns(xlinalg.FallbackWarning, match="full_matrices=False"):
-        assert kernels.call(xlinalg.svd, np.ones((1025, 1)))[0].shape == (1025, 1025)
 
 
 @pytest.mark.parametrize(

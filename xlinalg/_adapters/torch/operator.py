@@ -11,7 +11,6 @@ from xlinalg._adapters.torch import direct, private
 from xlinalg._adapters.torch.watchers import is_tracked_here, is_unobserved
 from xlinalg._core.arrays import SMALL_ORDER, Array
 from xlinalg._core.call import Call, Layout, describe
-from xlinalg._core.decomposition import decomposition_of
 from xlinalg._core.encoding import decode, encode
 
 _LIBRARY = torch.library.Library("xlinalg", "DEF")
@@ -38,7 +37,6 @@ def overload_for(call: Call, a: Any) -> Any:
         a.ndim >= 2
         and a.shape[-2] <= SMALL_ORDER
         and a.shape[-1] <= SMALL_ORDER
-        and decomposition_of(call).has_kernels(call.options)
         and not (call.route or call.device or call.progress)
     )
     overloads = torch.ops.xlinalg.solve

@@ -172,8 +172,6 @@ class CupyGpu(Gpu):
         return _CupyKernel(raw_kernel.kernel, cooperative)
 
     def fork(self, count: int) -> list[Any]:
-        if not PREVIEW:
-            return []
         cuda = self.xp.cuda
         current = cuda.get_current_stream()
         # Pools hand a stream's freed memory out again at once. That is safe only because these

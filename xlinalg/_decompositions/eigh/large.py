@@ -11,7 +11,6 @@ from xlinalg._backends.gpu.schedule import (
 )
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
-from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eigh.planning import for_eigh
 from xlinalg._stages import back_transform, band
 from xlinalg._stages.band import vectors as band_vectors

@@ -14,7 +14,6 @@ from xlinalg._backends.gpu.product import product_shape
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Planner, Schedule
 from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import Method
-from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.svd import bidiagonal, jacobi, products, tiny
 from xlinalg._decompositions.svd.job import Singular
 
@@ -88,12 +87,6 @@ def _refuses_tiny(device: Gpu, task: Task) -> str | None:
     return tiny.refusal(task.dtype, task.m, task.n, _long_vectors(task))
 
 
-def _refuses_bidiagonal(device: Gpu, task: Task) -> str | None:
-    if PREVIEW or task.call.route:
-        return None
-    return 'has not been tested on a GPU, and runs only with route="large_svd"'
-
-
 def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple[Method, ...]:
     return (
         kernel_method(
@@ -108,7 +101,7 @@ def _methods(plan: Callable[[Planner[Singular], Schedule[Task]], None]) -> tuple
             "large_svd",
             "any shape: bidiagonal reduction, then divide and conquer",
             functools.partial(plan, bidiagonal.decompose),
-            _refuses_bidiagonal,
+            lambda device, task: None,
         ),
         kernel_method(
             "one_sided_jacobi",

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
 from xlinalg._core.arrays import DType
-from xlinalg._core.support import PREVIEW
 
 TILE = 32
 """`kTile` in tile_operands.cuh."""

@@ -9,7 +9,6 @@ from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import Schedule
 from xlinalg._core.arrays import SMALL_ORDER
 from xlinalg._core.call import Task
-from xlinalg._core.support import PREVIEW
 from xlinalg._decompositions.eig.qz import large, small
 
 # Indices within a matrix are 32-bit.
