@@ -95,7 +95,7 @@ def test_the_svds_limit_follows_the_width_of_the_vectors(build, largest):
     [
         (emulator.H100, xlinalg.eig, 8, True),
         (emulator.H100, xlinalg.eigh, 2048, True),
-        (emulator.H100, xlinalg.svd, 8, False),
+        (emulator.H100, xlinalg.svd, 8, True),
         (emulator.H100, xlinalg.expm, 8, False),
         (emulator.H100, xlinalg.logm, 8, False),
         (emulator.MI300, xlinalg.eigh, 8, False),
@@ -134,10 +134,7 @@ def test_what_the_gpu_cannot_take_stays_with_the_library(gpu, forced, monkeypatc
     with forced(device="cuda") as report:
         np.testing.assert_array_equal(np.linalg.eigvalsh(np.eye(3)), 1)
         np.testing.assert_array_equal(scipy.linalg.eigvals(np.eye(3), np.eye(3)), 1)
-    assert set(details(report)) == {
-        "xlinalg ran out of memory",
-        "no gain is known for a general pencil on a GPU",
-    }
+    assert set(details(report)) == {"xlinalg ran out of memory"}
 
 
 def test_a_wrong_device_raises_and_changes_nothing():

@@ -63,8 +63,6 @@ def _solve(ours: Function, device: str | None, /, *args: Any, **kwargs: Any) -> 
         raise PassOn("a flag is no boolean")
     if (b := given.get("b")) is not None:
         check(np.asarray(b) if isinstance(b, list | tuple) else b)
-        if device is not None and ours in (eig, eigvals):
-            raise PassOn("no gain is known for a general pencil on a GPU")
     # SciPy may yet need the input, if a matrix fails.
     kept = {name: x for name, x in given.items() if not name.startswith("overwrite_")}
     return function(**kept, device=device)
