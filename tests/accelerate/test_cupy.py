@@ -69,13 +69,11 @@ def test_results_are_plain_tuples_on_the_gpu(linalg, kernels, rng):
     assert set(details(report)) == {"GPU"}
 
 
-def test_the_svd_is_served_only_on_demand(linalg, kernels, forced, rng):
+def test_the_svd_is_served(linalg, kernels, rng):
     a = rng.standard_normal((5, 4, 3))
     with xlinalg.accelerate() as report:
-        linalg.svd(kernels.put(a))
-    assert "no gain is known on this GPU" in details(report)
-    with forced() as report:
         found = linalg.svd(kernels.put(a), False)
+    assert details(report) == ["GPU"]
     assert type(found) is tuple
     u, s, vh = map(kernels.get, found)
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-13)

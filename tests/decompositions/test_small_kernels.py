@@ -62,6 +62,13 @@ def test_one_large_feature_leaves_the_small_eigenvalues_their_digits(kernels, rn
     np.testing.assert_array_equal(kernels.call(xlinalg.eigvalsh, a, route=route), w)
 
 
+@pytest.mark.parametrize("n", [3, 5])
+def test_jacobi_resolves_a_block_far_below_rounding_error(kernels, n):
+    a = np.eye(n, dtype="float32")
+    a[:2, :2] = [[2e-18, 1e-18], [1e-18, 2e-18]]
+    np.testing.assert_allclose(kernels.call(xlinalg.eigvalsh, a)[:2], [1e-18, 3e-18], rtol=1e-6)
+
+
 @pytest.mark.parametrize("n", [5, 32])
 def test_the_order_of_the_threads_changes_no_bit_of_a_short_stack(n, rng):
     a = sample(rng, xlinalg.eigh, n, "complex128")[:4]

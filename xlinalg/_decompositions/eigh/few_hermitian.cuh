@@ -44,7 +44,7 @@ few_hermitian(const Scalar* __restrict__ input, int n, int lower, int first, int
     entries[k] *= power_of_two<Real>(exponent);
     given = {given.first + (i == j ? real(entries[k]) : 0), given.second + abs2(entries[k])};
     is_graded |= i == j && !is_zero(entries[k]) && abs1(entries[k]) < Real(0x1p-8);
-    if (i < order) a(i, j) = entries[k];
+    if (i < order) a(i, j) = entries[k] * kJacobiPeak;
     if (i < order && VECTORS) v(i, j) = Scalar(i == j);
   }
   given = given.summed(block);
@@ -56,7 +56,7 @@ few_hermitian(const Scalar* __restrict__ input, int n, int lower, int first, int
   const Matrix<Real> diagonal{reinterpret_cast<Real*>(a.data), 0, (order + 2) * (1 + XL_COMPLEX)};
   if (block.rank < kLanes) {
     PowerSums<Real> spectrum;
-    spectrum.add(block.rank < n ? diagonal(0, block.rank) : 0);
+    spectrum.add(block.rank < n ? diagonal(0, block.rank) * (1 / kJacobiPeak) : 0);
     const Status outcome = hermitian_status(converged, n, given, spectrum.summed(Warp()));
     if (block.rank == 0) status[matrix] = outcome;
   }
@@ -65,7 +65,8 @@ few_hermitian(const Scalar* __restrict__ input, int n, int lower, int first, int
   const int place = ascending_place(diagonal, n, j) - first;
   if (place < 0 || place >= count || first_row >= THREADS / n) return;
   if (first_row == 0)
-    values[matrix * count + place] = diagonal(0, j) * power_of_two<Real>(-exponent);
+    values[matrix * count + place] =
+        diagonal(0, j) * (1 / kJacobiPeak) * power_of_two<Real>(-exponent);
   if (VECTORS)
     for (int i = first_row; i < n; i += THREADS / n)
       vectors[(matrix * n + i) * count + place] = v(i, j);

@@ -36,13 +36,13 @@ class Crossover(NamedTuple):
 # Each by dtype: where two stages take over with and without vectors, and where one stage gives its
 # products to the matrix unit. Without an entry they never do.
 TWO_STAGE_PAIRS = {
-    "f": Crossover(8192, 2**28),
-    "d": Crossover(2048, 2**26),
-    "F": Crossover(2048, 2**26),
-    "D": Crossover(2048, 2**25),
+    "f": Crossover(1024, 2**25),
+    "d": Crossover(1024, 2**24),
+    "F": Crossover(1024, 2**26),
+    "D": Crossover(1024, 2**24),
 }
-TWO_STAGE_VALUES = dict.fromkeys("fdFD", Crossover(2048, 2**25))
-UNIT_PRODUCTS = dict.fromkeys("fF", Crossover(1024, 2**24))
+TWO_STAGE_VALUES = {"f": Crossover(1024, 2**24), **dict.fromkeys("dFD", Crossover(768, 2**24))}
+UNIT_PRODUCTS = {"f": Crossover(512, 2**24), "F": Crossover(512, 0)}
 
 
 def _is_beyond(table: dict[str, Crossover], problem: Task | Hermitian) -> bool:

@@ -18,10 +18,9 @@ struct QlLog {
   Group* groups;
   unsigned* firsts;  // a byte for each sweep
   QlProgress* progress;
-  long long batch;
-  int groups_per_sweep, room;
+  int batch, groups_per_sweep, room;  // A chunk's logs take far less than 2 GB.
 
-  XL_INLINE QlLog(void* logs, long long matrix, long long batch, int n, int room)
+  XL_INLINE QlLog(void* logs, int matrix, int batch, int n, int room)
       : batch(batch), groups_per_sweep(ceil_div(n - 1, kGroup)), room(room) {
     Group* const all_groups = static_cast<Group*>(logs);
     auto* const all_progress =
@@ -29,10 +28,12 @@ struct QlLog {
     groups = all_groups + matrix, progress = all_progress + matrix;
     firsts = reinterpret_cast<unsigned*>(all_progress + batch) + matrix;
   }
-  XL_INLINE Group& group(int sweep, int row) const {
+  XL_INLINE Group& group(unsigned sweep, unsigned row) const {
     return groups[(sweep * groups_per_sweep + row / kGroup) * batch];
   }
-  XL_INLINE unsigned& firsts_from(int sweep) const { return firsts[sweep / kSweepsAtOnce * batch]; }
+  XL_INLINE unsigned& firsts_from(unsigned sweep) const {
+    return firsts[sweep / kSweepsAtOnce * batch];
+  }
 };
 
 // One thread calls. Stops when the log is full.
@@ -85,7 +86,7 @@ XL_INLINE void replay_ql(const Team& team, QlLog<Capacity> log, int sweeps, int 
     if (start < sweeps) next_firsts = log.firsts_from(start);
     for_each_entry([&](int k, int sweep, int i) {
       const bool matters = start + sweep < sweeps && i >= first / kGroup * kGroup && i < n - 1;
-      tangents[k] = matters ? log.group(start + sweep, i).tangents[i % kGroup] : Real(0);
+      tangents[k] = matters ? log.group(start + sweep, i).tangents[unsigned(i) % kGroup] : Real(0);
     });
   };
   fetch(0, 0);

@@ -36,19 +36,19 @@ class VectorTeam(NamedTuple):
     """How many blocks the registers must let a multiprocessor hold."""
 
 
-# Up to each order, for float32, float64, complex64 and complex128. Fewer lanes read shared memory
-# less often, until registers limit occupancy.
-_VECTOR_LANES = {
-    8: (2, 2, 2, 4),
-    12: (4, 4, 4, 8),
-    16: (4, 8, 8, 8),
-    24: (8, 8, 8, 32),
-    SMALL_ORDER: (16, 16, 16, 32),
+# Up to each order, for float32, float64, complex64 and complex128, as timed on an H200. Fewer lanes
+# read shared memory less often, until registers limit occupancy.
+_TEAMS_BY_ORDER = {
+    8: ((4, 16), (4, 1), (4, 1), (4, 1)),
+    12: ((8, 14), (4, 1), (8, 10), (4, 1)),
+    16: ((8, 12), (4, 1), (8, 1), (8, 5)),
+    24: ((8, 8), (8, 1), (8, 5), (32, 7)),
+    SMALL_ORDER: ((16, 1), (16, 1), (16, 5), (32, 5)),
 }
 VECTOR_TEAMS = {
-    (capacity, char): VectorTeam(lanes)
-    for capacity, row in _VECTOR_LANES.items()
-    for char, lanes in zip("fdFD", row, strict=True)
+    (capacity, char): VectorTeam(*team)
+    for capacity, row in _TEAMS_BY_ORDER.items()
+    for char, team in zip("fdFD", row, strict=True)
 }
 
 
@@ -96,7 +96,7 @@ def _log_size(job: Hermitian) -> tuple[int, int]:
 def _plan_ql(schedule: Schedule[Hermitian]) -> None:
     job = schedule.job
     n, batch, itemsize, real_bytes = job.n, job.batch, job.dtype.itemsize, job.real_dtype.itemsize
-    capacity = min(capacity for capacity in _VECTOR_LANES if capacity >= n)
+    capacity = min(capacity for capacity in _TEAMS_BY_ORDER if capacity >= n)
     team = 1 << (capacity - 1).bit_length()
     # Four more than needed, so that the teams of a warp read from different banks.
     team_scratch = capacity * max(capacity + 1, 10) + 4
@@ -118,7 +118,10 @@ def _plan_ql(schedule: Schedule[Hermitian]) -> None:
         """`each` threads take one matrix, with `size` bytes of shared memory."""
         module, matrices = Module("small_hermitian", job.dtype, defines), threads // each
         schedule.launch(
-            *(module, blocks_for(batch, matrices), threads, *arguments),
+            module,
+            blocks_for(batch, matrices),
+            threads,
+            *arguments,
             entry=entry,
             shared_bytes=matrices * size,
         )

@@ -54,21 +54,23 @@ XL_INLINE Status solve(Matrix<const Scalar> a, bool lower, int first, Real* valu
   for (int k = 0; k < N * N; ++k) {
     const int i = k / N, j = k % N;
     if (i <= j) jacobi.above[i][j] *= power_of_two<Real>(exponent);
-    if (i == j) given.add(jacobi.diagonal[i] = real(jacobi.above[i][i]));
+    if (i == j) given.add(real(jacobi.above[i][i]));
     if (i < j) given.add_pair(jacobi.above[i][j]);
+    if (i <= j) jacobi.above[i][j] *= kJacobiPeak;
+    if (i == j) jacobi.diagonal[i] = real(jacobi.above[i][i]);
   }
   const bool converged = jacobi.diagonalize<VECTORS>();
 
 #pragma unroll
   for (int j = 0; j < N; ++j) {
     const Real value = jacobi.diagonal[j];
-    spectrum.add(value);
+    spectrum.add(value * (1 / kJacobiPeak));
     int place = -first;
 #pragma unroll
     for (int i = 0; i < N; ++i)
       if (i != j) place += i < j ? jacobi.diagonal[i] <= value : jacobi.diagonal[i] < value;
     if (COUNT < N && (place < 0 || place >= COUNT)) continue;
-    values[place] = value * power_of_two<Real>(-exponent);
+    values[place] = value * (1 / kJacobiPeak) * power_of_two<Real>(-exponent);
 #pragma unroll
     for (int i = 0; i < N * VECTORS; ++i) vectors[i * COUNT + place] = jacobi.vectors[i][j];
   }

@@ -30,7 +30,7 @@ UNIT_SHAPES = {
     "f": UnitShape(2, 2, 64, 32, 16, 3, 2),
     "d": UnitShape(2, 2, 64, 32, 16, 3, 2),
     "F": UnitShape(2, 2, 32, 16, 16, 3, 3, 3),
-    "D": UnitShape(4, 2, 32, 32, 8, 4, 1, 3),
+    "D": UnitShape(2, 2, 32, 16, 16, 2, 3, 3),
 }
 
 

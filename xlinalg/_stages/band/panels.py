@@ -35,15 +35,15 @@ PANEL_SHAPES = {
 }
 MULTIPLY_SHAPES = {
     "f": UnitShape(4, 1, 32, 32, 16, 4, 3),
-    "d": UnitShape(4, 1, 16, 32, 16, 3, 4),
+    "d": UnitShape(4, 1, 16, 32, 16, 4, 3),
     "F": UnitShape(4, 1, 16, 32, 16, 3, 3, 3),
     "D": UnitShape(4, 2, 16, 16, 16, 3, 2, 4),
 }
 UPDATE_SHAPES = {
     "f": UnitShape(2, 2, 32, 32, 16, 3, 4),
-    "d": UnitShape(2, 2, 32, 32, 16, 3, 4),
+    "d": UnitShape(2, 2, 32, 32, 8, 4, 4),
     "F": UnitShape(2, 2, 32, 16, 16, 3, 3, 3),
-    "D": UnitShape(2, 2, 32, 32, 8, 4, 2, 4),
+    "D": UnitShape(2, 2, 32, 16, 16, 2, 3, 3),
 }
 _MOST_PARTS = 16
 # What starting and ending a tile of `multiply_panel` costs, in columns.

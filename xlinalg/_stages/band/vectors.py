@@ -28,8 +28,8 @@ class WindowShape(NamedTuple):
 WINDOW_SHAPES = {
     "f": (WindowShape(4, 4, 4, 1), WindowShape(2, 8, 4, 1)),
     "d": (WindowShape(4, 4, 4, 1), WindowShape(2, 8, 4, 1)),
-    "F": (WindowShape(4, 3, 3, 1, 3), WindowShape(2, 6, 3, 1, 3)),
-    "D": (WindowShape(4, 3, 3, 1, 3), WindowShape(2, 6, 2, 1, 3)),
+    "F": (WindowShape(4, 3, 3, 1, 4), WindowShape(2, 6, 3, 1, 4)),
+    "D": (WindowShape(4, 3, 3, 1, 4), WindowShape(2, 6, 2, 1, 4)),
 }
 
 

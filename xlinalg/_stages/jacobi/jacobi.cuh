@@ -1,9 +1,10 @@
 // Cyclic Jacobi for a matrix so small that one thread holds it in registers.
 //
-// In: the diagonal and the entries above it, scaled so that the largest lies near one.
+// In: the diagonal and the entries above it, scaled so that the largest lies near kJacobiPeak.
 // Out: the eigenvalues in `diagonal`, in no order, and with kVectors their vectors as columns.
 #pragma once
 #include "_stages/jacobi/jacobi_rotation.cuh"
+#include "_stages/jacobi/jacobi_scale.cuh"
 
 template <class T, int n>
 struct JacobiMatrix {
@@ -19,13 +20,13 @@ struct JacobiMatrix {
 #pragma unroll
     for (int i = 0; i < n * n; ++i) vectors[i / n][i % n] = T(i / n == i % n);
     for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-      R remainder = 0, least = 1;
+      R remainder = 0, least = kJacobiPeak;
 #pragma unroll
       for (int i = 0; i < n * n; ++i)
         if (i / n < i % n) remainder += abs2(above[i / n][i % n]);
 #pragma unroll
       for (int i = 0; i < n; ++i) least = smaller(least, abs1(diagonal[i]));
-      const R size = sweep < kPatientSweeps ? size_near(least, least, Limits<R>::eps) : R(1);
+      const R size = size_near(least, sweep < kPatientSweeps);
       if (remainder <= abs2(size * (Limits<R>::eps / 4))) return true;
 #pragma unroll
       for (int i = 0; i < n * n; ++i)

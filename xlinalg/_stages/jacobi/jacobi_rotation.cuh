@@ -1,16 +1,7 @@
 // The rotation G for which G (first, above; conj(above), second) G^H is diagonal. The entries come
-// from a matrix scaled so that its largest lies near one.
+// from a matrix scaled so that its largest is at least about one.
 #pragma once
 #include "_backends/gpu/core/givens.cuh"
-
-// The size beside which the entry between two diagonal ones must be rounding error. Where that is
-// the matrix's norm, a graded matrix loses its small eigenvalues.
-template <class R>
-XL_INLINE R size_near(R first, R second, R least) {
-  return larger(least, smaller(R(1), 16 * smaller(abs1(first), abs1(second))));
-}
-// Sizes are told apart down to eps, but only for so many sweeps.
-constexpr int kPatientSweeps = 12;
 
 template <class T>
 struct JacobiRotation : Rotation<T> {

@@ -2,13 +2,14 @@
 // arithmetic of Householder and QL, in far fewer dependent steps.
 //
 // In: `a`, of order 2 * pairs with both triangles filled and scaled so that its largest entry lies
-// near one; `spare`, of the same size; with kVectors, the identity in `v`.
+// near kJacobiPeak; `spare`, of the same size; with kVectors, the identity in `v`.
 // Out: the eigenvalues on the diagonal of `a`, which may have changed places with `spare`, and
 // their vectors in `v`. The whole block calls: a thread for each 2 x 2 tile, and any others just
 // wait. The matrices must be synced on entry, and are synced on exit.
 #pragma once
 #include "_backends/gpu/core/matrix.cuh"
 #include "_stages/jacobi/jacobi_rotation.cuh"
+#include "_stages/jacobi/jacobi_scale.cuh"
 
 // Two indices that meet in a round. The last index stays seated, and the others move in a circle.
 struct Pairing {
@@ -52,12 +53,12 @@ XL_INLINE bool parallel_jacobi(Matrix<T>& a, Matrix<T> spare, Matrix<T> v, int p
   const int last = 2 * pairs - 1, tile_row = threadIdx.x / pairs, tile_column = threadIdx.x % pairs;
   Pairing rows(tile_row, last), columns(tile_column, last);
   for (int round = 0; round < kMostSweeps * last; ++round) {
-    const R least_size = is_graded && round < kPatientSweeps * last ? Limits<R>::eps : R(1);
-    R tolerance = Limits<R>::eps;
+    const bool is_patient = is_graded && round < kPatientSweeps * last;
+    R tolerance = Limits<R>::eps * kJacobiPeak;
     const auto rotation_of = [&](Pairing pair) {
       const T above = a(pair.p, pair.q);
       const R first = real(a(pair.p, pair.p)), second = real(a(pair.q, pair.q));
-      const R noise = Limits<R>::eps * size_near(first, second, least_size);
+      const R noise = Limits<R>::eps * size_near(smaller(abs1(first), abs1(second)), is_patient);
       JacobiRotation<T> rotation(first, second, above);
       // Rotations by noise would only add rounding errors, and stir up multiple eigenvalues.
       if (abs1(above) <= noise / 2) rotation.c = 1, rotation.s = T(0), rotation.shift = 0;

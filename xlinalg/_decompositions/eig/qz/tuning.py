@@ -1,6 +1,6 @@
 """How the kernels for pencils above order 32 divide their work.
 
-The choices are reasoned, some from counts of steps on the emulator. None has been timed.
+The reduction's choices were timed on an H200. The iteration's come from counts of steps.
 """
 
 from __future__ import annotations
@@ -74,9 +74,8 @@ ITERATIONS = {
 
 
 def reduction(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Reduction:
-    if n <= 64 and batch > 4 * facts.processors:
-        return Reduction(threads=max(64, 2 * facts.lanes), blocks=12, run_bytes=64, segment=128)
-    if n <= 128 and batch > 2 * facts.processors:
+    # With more pencils at once, they would no longer fit the cache.
+    if n <= 64 and batch > 2 * facts.processors:
         return Reduction(threads=128, blocks=4, run_bytes=128)
     return Reduction(threads=256, blocks=2, run_bytes=128)
 
