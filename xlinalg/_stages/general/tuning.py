@@ -222,6 +222,15 @@ CHAINS = {
         eager_lines=0,
         deflation_order=32,
     ),
+    "lone frame": Chain(
+        threads=352,
+        resident_blocks=1,
+        bulges=16,
+        lane_bulges=4,
+        window_steps=48,
+        eager_lines=0,
+        deflation_order=32,
+    ),
     "frame complex128": Chain(
         threads=256,
         resident_blocks=2,
@@ -243,12 +252,19 @@ CHAINS = {
 }
 
 
+def _spreads(stage: str, n: int, matrices_per_processor: float) -> bool:
+    """In a stack that fills the GPU, the first kernels stay ahead up to twice the order."""
+    return n > SPREAD_ABOVE[stage] * (1 if matrices_per_processor <= 1 else 2)
+
+
 def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
     if n <= 96:
         return "few small" if matrices_per_processor <= 4 else "to 48" if n <= 48 else "to 96"
     if n <= 192:
         return "real to 192" if dtype.kind == "f" else "complex to 192"
-    if n > SPREAD_ABOVE["iteration"]:
+    if _spreads("iteration", n, matrices_per_processor):
+        if matrices_per_processor <= 0.25:
+            return "lone frame"
         return "frame complex128" if dtype.char == "D" else "frame"
     if n > 768:
         return "largest"
@@ -267,6 +283,10 @@ def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
 def _fitted(facts: DeviceFacts, dtype: DType, chain: Chain) -> Chain:
     """The chain within this device's limits, with all the registers that shared memory leaves."""
     chain = chain._replace(threads=max(chain.threads, facts.lanes))
+    if chain.threads % facts.lanes or (
+        chain.has_frame and chain.shared_bytes(dtype) > facts.shared_bytes
+    ):
+        chain = CHAINS["frame complex128" if dtype.char == "D" else "frame"]
     if chain.shared_bytes(dtype) > facts.shared_bytes:
         chain = CHAINS["cramped"]
     fitting = max(1, facts.shared_bytes // (chain.shared_bytes(dtype) + 1024))
@@ -286,6 +306,6 @@ def _panels(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Panels:
         columns=8 if n <= 40 else 16 if n <= 128 else 32,
         crew=max(1, facts.processors // batch),
         slices=max(1, min(slices, n // _SHORTEST_SLICE, _MOST_SLICES)),
-        has_tiles=n > SPREAD_ABOVE["updates"],
+        has_tiles=_spreads("updates", n, 0 if dtype.kind == "c" else batch / facts.processors),
         is_cooperative=n > SPREAD_ABOVE["panels"] and can_cooperate,
     )

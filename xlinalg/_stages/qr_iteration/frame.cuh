@@ -67,7 +67,7 @@ class Window {
     i = rest, j = rest + diagonal;
   }
 
-  // The whole block calls, synced. `log` gets the reflectors.
+  // The whole block calls, synced. `log` gets these steps' reflectors.
   XL_INLINE void chase(ChainReflector* log) {
     load();
     __syncthreads();
@@ -183,7 +183,7 @@ class Window {
       out.entries[0][above] = second.x, out.entries[1][above] = third.x;
       *(i > 0 ? &out.entries[4][own_box - 1] : &stage.band[k][1]) = first.x;
       if (i == 0) stage.band[k][0] = in.betas[0];
-      log[(fronts.first + k) * kBulges + slot(i)] = {right.tau, right.v1, right.v2};
+      log[k * kBulges + slot(i)] = {right.tau, right.v1, right.v2};
 
       const int p = fronts.first + k + 1 - kChainRows + 3 * i;
       Scalar next_beta = next.beta;

@@ -5,14 +5,17 @@
 // the chain's shifts. Out: H; and Z, once the helpers have finished.
 #pragma once
 #include "_stages/qr_iteration/frame.cuh"
+#include "_stages/qr_iteration/next_columns.cuh"
 #include "_stages/qr_iteration/updates.cuh"
 
+// The reflectors go to the `Transformation` in shared memory, and from there to the sweep's `log`.
 // Inlined, its values would be hoisted out of the loop of windows, and spilled around each task.
 __device__ __noinline__ void chase_window(SweepStage& stage, Scalar* h, int stride, Span block,
                                           Range bounds, Range fronts, Chain chain,
                                           ChainReflector* log) {
-  Window(stage, {in_global_memory(h), stride}, block, bounds, fronts, chain)
-      .chase(in_global_memory(log));
+  ChainReflector* const staged = shared_memory<Transformation>()->log;
+  Window(stage, {in_global_memory(h), stride}, block, bounds, fronts, chain).chase(staged);
+  copy_steps(in_global_memory(log) + fronts.first * kBulges, staged, fronts.size());
 }
 
 XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain chain) {
@@ -35,9 +38,16 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
     chase_window(stage, matrices.h.data, padded, block, bounds, fronts, chain, workers.board.log());
     const Range entries{larger(bounds.first, front - kChainRows), smaller(bounds.end, fronts.end)};
     const Range urgent{entries.end, smaller(entries.end + kWindowSteps, bounds.end)};
-    workers.start({{lines.first, entries.first}, {urgent.end, lines.end}, entries, fronts},
-                  {postponed, basis_rows});
-    if (urgent.size() > 0) workers.do_now({{}, urgent, entries, fronts});
+    const bool has_worked =
+        workers.start({{lines.first, entries.first}, {urgent.end, lines.end}, entries, fronts},
+                      {postponed, basis_rows});
+    if (urgent.size() == 0) continue;
+    if (has_worked) {
+      copy_steps(shared_memory<Transformation>()->log, workers.board.log() + front * kBulges,
+                 fronts.size());
+      __syncthreads();
+    }
+    reflect_next_columns(matrices.h.data, padded, urgent, entries, fronts);
   }
   workers.start({{}, {}, bounds, all_fronts}, {0, postponed});
 }

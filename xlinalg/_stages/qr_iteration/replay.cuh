@@ -118,11 +118,16 @@ XL_INLINE void copy_packs(void* to, const void* from, int count = Most) {
       static_cast<Pack<Real>*>(to)[s * THREADS + threadIdx.x] = share[s];
 }
 
+// Copies the reflectors of at most a window's steps, by the whole block.
+XL_INLINE void copy_steps(ChainReflector* to, const ChainReflector* from, int steps) {
+  constexpr int kStepPacks = kBulges * sizeof(ChainReflector) / sizeof(Pack<Real>);
+  copy_packs<kWindowSteps * kStepPacks>(to, from, steps * kStepPacks);
+}
+
 // `log` has a step for each front from zero. It passes through `staged`, a window at a time.
 // Lanes without lines have no `entries`, and a warp of such lanes is not `busy`.
 XL_INLINE void replay_packs(LinePack lines, Range entries, bool busy, Range fronts,
                             const ChainReflector* log, ChainReflector* staged) {
-  constexpr int kStepPacks = kBulges * sizeof(ChainReflector) / sizeof(Pack<Real>);
   const ChainLane lane;
   const Range passing{entries.first, lane.is_last() ? entries.end : 0};
   Scalar held[kHeld][kPackLines];
@@ -137,8 +142,7 @@ XL_INLINE void replay_packs(LinePack lines, Range entries, bool busy, Range fron
   for (int first = fronts.first; first < fronts.end; first += kWindowSteps) {
     const int end = smaller(first + kWindowSteps, fronts.end);
     if (first > fronts.first) __syncthreads();
-    copy_packs<kWindowSteps * kStepPacks>(staged, log + first * kBulges,
-                                          (end - first) * kStepPacks);
+    copy_steps(staged, log + first * kBulges, end - first);
     __syncthreads();
     const ChainReflector* step = staged;
 #pragma unroll 1

@@ -79,14 +79,15 @@ class Workers {
 
   XL_INLINE bool is_leader() const { return tickets.is_leader; }
 
-  // The leader starts an update, once the last one is done.
-  XL_INLINE void start(Update update, Range basis_rows) {
-    wait();
+  // The leader starts an update, once the last one is done. Returns what `wait` does.
+  XL_INLINE bool start(Update update, Range basis_rows) {
+    const bool has_worked = wait();
     Job job{update, basis_rows, 0, tickets.next_to_post()};
     const int helpers = larger(1, int(gridDim.y) - 1);
     job.task_warps = larger(1, smaller(THREADS / 32, ceil_div(job.bundles(), helpers)));
     if (threadIdx.x == 0) board.job = job;
     tickets.post(job.tasks());
+    return has_worked;
   }
   // The same for the change to a basis in shared memory.
   XL_INLINE void start_change_of_basis(Update update, const Transformation& transformation) {
@@ -94,14 +95,13 @@ class Workers {
     copy_packs<kBasisPacks>(board.basis, transformation.basis);
     start(update, {0, matrices.z ? matrices.n : 0});
   }
-  // The leader does one that is no more than a task by itself.
-  XL_INLINE void do_now(Update update) {
-    do_task(matrices.h.data, nullptr, matrices.n, &board, {update, {}, THREADS / 32, 0}, 0);
-  }
 
-  // The leader does what no helper has taken, and waits for the rest.
-  XL_INLINE void wait() {
-    for (unsigned ticket; tickets.take_or_wait(ticket);) redeem(ticket);
+  // The leader does what no helper has taken, and waits for the rest. Returns whether it did any
+  // task, which overwrites its `Transformation`.
+  XL_INLINE bool wait() {
+    bool has_worked = false;
+    for (unsigned ticket; tickets.take_or_wait(ticket); has_worked = true) redeem(ticket);
+    return has_worked;
   }
 
   // All that a helper does.
