@@ -126,8 +126,11 @@ class BareOperations(Operations):
 
     def carved(self, flat: Array, shapes: Sequence[Shape]) -> list[Array]:
         """Views of these shapes, one after another."""
-        parts = self.split(flat, list(map(math.prod, shapes)))
-        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+        bounds = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])
+        return [
+            flat[start:stop] if len(shape) == 1 else flat[start:stop].reshape(shape)
+            for (start, stop), shape in zip(bounds, shapes, strict=True)
+        ]
 
     @contextlib.contextmanager
     def side_streams(self, count: int) -> Iterator[list[Any]]:

@@ -62,18 +62,23 @@ def foreach(function: Callable[..., Any], matrices: Iterable[Array], **options: 
     """
     items = as_items(function, matrices)
     if not (is_ours(function) and options.get("progress")):
-        return _solve_all(function, items, options, lambda count: None)
+        return _solve_all(function, items, options, lambda solved: None)
     # A lazy array's own call says why it has no progress to show.
     is_lazy = any(hasattr(x, "dask") for x in items)
     with counting_matrices(function.__name__, _count(items)) as advance:
-        return _solve_all(function, items, {**options, "progress": is_lazy}, advance)
+        return _solve_all(
+            function,
+            items,
+            {**options, "progress": is_lazy},
+            lambda solved: advance(_count(solved)),
+        )
 
 
 def _solve_all(
     function: Callable[..., Any],
     items: list[Array],
     options: Mapping[str, Any],
-    advance: Callable[[int], object],
+    advance: Callable[[list[Array]], object],
 ) -> list[Any]:
     results: list[Any] = [None] * len(items)
     errors: dict[int, LinAlgError] = {}
@@ -100,7 +105,7 @@ def _solve_all(
     for share in shares:
         if share.is_as_given:
             solve_as_given(share.ops, share.positions[0])
-            advance(_count(share.groups[0].items))
+            advance(share.groups[0].items)
 
     unchecked: dict[Hashable, list[tuple[Share, Array]]] = {}
     shared = [share for share in shares if not share.is_as_given]
@@ -111,7 +116,7 @@ def _solve_all(
             witness = _first(joined[0]) if witness is None else witness
             flagged = unchecked.setdefault(place_of(witness), [])
             flagged.append((share, _has_nan(share.ops, witness)))
-        advance(_count([items[position] for position in share.positions]))
+        advance([items[position] for position in share.positions])
 
     # NaN shows that a matrix may have failed. Solving its item again says whether, and why.
     for flagged in unchecked.values():

@@ -57,10 +57,11 @@ def solve_packed(
 
 def _places(starts: Sequence[int], shapes: Sequence[Shape], itemsize: int) -> Array:
     """`Place` of packing.cuh for each matrix."""
-    lengths = [math.prod(shape[:-2]) for shape in shapes]
-    n = np.repeat([shape[-1] for shape in shapes], lengths)
+    orders = np.array([shape[-1] for shape in shapes])
+    sizes = np.array(list(map(math.prod, shapes)))
+    lengths = sizes // orders**2
+    n = np.repeat(orders, lengths)
     first_value, first_entry = np.cumsum(n) - n, np.cumsum(n * n) - n * n
-    sizes = np.array([math.prod(shape) for shape in shapes])
     # Where each item's stack would have to begin, if the items before it lay in front of it.
     origins = np.array(starts) - (np.cumsum(sizes) - sizes) * itemsize
     matrices = np.repeat(origins, lengths) + first_entry * itemsize

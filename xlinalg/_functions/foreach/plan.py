@@ -92,12 +92,15 @@ def plan_calls(
 
     shares: list[Share] = []
     kinds: dict[Hashable, tuple[Operations, bool, dict[Hashable, Group]]] = {}
+    last_traits: tuple[Any, ...] = ()
     for position, item in enumerate(items):
-        kind = _kind(item)
-        if kind not in kinds:
-            ops = operations_for(item)
-            kinds[kind] = ops, may_share and _can_join(ops, options), {}
-        ops, can_join, groups = kinds[kind]
+        # A list is mostly of one kind, and comparing is far quicker than making the key.
+        if (traits := _traits(item)) != last_traits:
+            last_traits, kind = traits, (place_of(item), *traits[2:])
+            if kind not in kinds:
+                ops = operations_for(item)
+                kinds[kind] = ops, may_share and _can_join(ops, options), {}
+            ops, can_join, groups = kinds[kind]
         if can_join and item.ndim >= least_rank:
             shape = tuple(map(int, item.shape if keeps_axes else item.shape[-2:]))
             if shape not in groups:
@@ -122,10 +125,11 @@ def plan_calls(
     return shares
 
 
-def _kind(item: Array) -> Hashable:
+def _traits(item: Array) -> tuple[Any, ...]:
     """Equal for items that can be joined into one array."""
     # Joined to a tensor that needs a gradient, any other would get results that need one too.
-    return place_of(item), item.dtype, getattr(item, "requires_grad", False)
+    is_tracked = getattr(item, "requires_grad", False)
+    return type(item), getattr(item, "device", None), item.dtype, is_tracked
 
 
 def _can_join(ops: Operations, options: Mapping[str, Any]) -> bool:
