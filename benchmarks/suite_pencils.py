@@ -65,5 +65,5 @@ def _compare(xp: Any, cell: Cell, dtype: str) -> Row:
     # Enough for each core that waking it counts for little.
     count = min(batch, usable_cores() * max(1, 2**23 // (n + 8) ** 3))
     on_cores = cores.prepare("pencil", np.stack([a[:count].get(), b[:count].get()], axis=1))
-    times = {"cores": measure(on_cores)[0] * batch / count}
+    times = {"cores": measure(on_cores, warm=True)[0] * batch / count}
     return Row(cell.call, batch, n, dtype, ours, times, target, notes)

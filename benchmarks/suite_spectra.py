@@ -11,6 +11,7 @@ def run(selection: Selection) -> Iterator[Row]:
     cells = (
         Cell(call, batch, n, max(FLOOR, 0.75 * target))
         for call in ("eigh, clustered", "eigh, low rank", "eigvalsh")
-        for _, batch, n, target in HERMITIAN
+        for own, batch, n, target in HERMITIAN
+        if own == "eigh"
     )
     return run_cells(cells, selection, every_peer=False)

@@ -15,6 +15,7 @@ import numpy as np
 import xlinalg
 from benchmarks import cores
 from benchmarks.cells import PEER_BOUND
+from benchmarks.grids import FLOOR
 from benchmarks.harness import DTYPES, Row, Selection, gaussian, measure
 from tests.support import singular
 from xlinalg._backends.gpu.cupy_device import find_gpus
@@ -37,19 +38,31 @@ ON_GPU = {
     (8192, 128, 16): 30,
     (256, 1024, 64): 20,
 }
+BETWEEN = (
+    *((1, n, n) for n in (3, 12, 32, 33, 100, 257, 1024)),
+    *((64, n, n) for n in (5, 24, 33)),
+    (1, 20_000, 16),
+    (1, 4096, 256),
+)
 _APPROXIMATE = "gesvda"
 
 
 def run(selection: Selection) -> Iterator[Row]:
-    places = [(np, ON_HOST, _on_host), *((gpu.xp, ON_GPU, _on_gpu) for gpu in find_gpus()[0][:1])]
+    on_gpu = ON_GPU | dict.fromkeys(BETWEEN, FLOOR)
+    places = [(np, ON_HOST, _on_host), *((gpu.xp, on_gpu, _on_gpu) for gpu in find_gpus()[0][:1])]
     for xp, targets, compare in places:
         for (batch, m, n), target in targets.items():
             call = "svd, host" if xp is np else "svd" if m == n else f"svd, {m} rows"
             for dtype in DTYPES:
                 if selection.wants(call, batch, n, dtype):
-                    a = gaussian(xp, batch * m // n, n, dtype, hermitian=False).reshape(-1, m, n)
+                    a = stack(xp, batch, m, n, dtype)
                     ours, times, notes = compare(a)
                     yield Row(call, batch, n, dtype, ours, times, target, notes)
+
+
+def stack(xp: Any, batch: int, m: int, n: int, dtype: str) -> Any:
+    rows = gaussian(xp, -(-batch * m // n), n, dtype, hermitian=False).reshape(-1, n)
+    return rows[: batch * m].reshape(batch, m, n)
 
 
 def _ours(a: Any, wait: Callable[[], object]) -> tuple[float, dict[str, Any]]:

@@ -25,6 +25,8 @@ _BUSY_WARPS = 24
 _SHORTEST_SLICE, _MOST_SLICES = 128, 8
 # One helper is slower than none, since the leader then leaves all the updates to it.
 _SMALLEST_CREW = 3
+# With so few matrices there are helpers enough, and a leader gains by a processor of its own.
+_FEW_PER_PROCESSOR = 0.25
 
 
 class Panels(NamedTuple):
@@ -125,10 +127,18 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
         _panels(facts, dtype, n, batch),
         chain,
         crew=max(1, crew),
-        # Many helpers keep up with the leader anyway.
-        postponed_rows=padded if batch > 4 else 0,
+        postponed_rows=_postponed_rows(dtype, padded, batch / facts.processors, chain),
         is_surveyed=n > SPREAD_ABOVE["survey"] and batch <= facts.processors,
     )
+
+
+def _postponed_rows(dtype: DType, padded: int, matrices_per_processor: float, chain: Chain) -> int:
+    """As few as let the helpers keep up with the leader."""
+    if matrices_per_processor <= _FEW_PER_PROCESSOR / 8:
+        return 0
+    if matrices_per_processor > _FEW_PER_PROCESSOR / 2 or not chain.has_frame:
+        return padded
+    return round_up(padded // 2, 4) if dtype.char == "D" else 0
 
 
 CHAINS = {
@@ -222,15 +232,6 @@ CHAINS = {
         eager_lines=0,
         deflation_order=32,
     ),
-    "lone frame": Chain(
-        threads=352,
-        resident_blocks=1,
-        bulges=16,
-        lane_bulges=4,
-        window_steps=48,
-        eager_lines=0,
-        deflation_order=32,
-    ),
     "frame complex128": Chain(
         threads=256,
         resident_blocks=2,
@@ -263,8 +264,6 @@ def chain_name(dtype: DType, n: int, matrices_per_processor: float) -> str:
     if n <= 192:
         return "real to 192" if dtype.kind == "f" else "complex to 192"
     if _spreads("iteration", n, matrices_per_processor):
-        if matrices_per_processor <= 0.25:
-            return "lone frame"
         return "frame complex128" if dtype.char == "D" else "frame"
     if n > 768:
         return "largest"
@@ -277,16 +276,14 @@ def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
     name = chain_name(dtype, n, matrices_per_processor)
     if name == "complex to 192" and matrices_per_processor <= 2:
         return CHAINS[name]._replace(resident_blocks=2)
+    if CHAINS[name].has_frame and matrices_per_processor <= _FEW_PER_PROCESSOR:
+        return CHAINS[name]._replace(resident_blocks=1)
     return CHAINS[name]
 
 
 def _fitted(facts: DeviceFacts, dtype: DType, chain: Chain) -> Chain:
     """The chain within this device's limits, with all the registers that shared memory leaves."""
     chain = chain._replace(threads=max(chain.threads, facts.lanes))
-    if chain.threads % facts.lanes or (
-        chain.has_frame and chain.shared_bytes(dtype) > facts.shared_bytes
-    ):
-        chain = CHAINS["frame complex128" if dtype.char == "D" else "frame"]
     if chain.shared_bytes(dtype) > facts.shared_bytes:
         chain = CHAINS["cramped"]
     fitting = max(1, facts.shared_bytes // (chain.shared_bytes(dtype) + 1024))

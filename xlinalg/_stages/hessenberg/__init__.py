@@ -19,7 +19,7 @@ _CACHE_BYTES = 163 * 1024
 
 _TILES = {
     char: ProductShape(1, WIDE_TILE // 32, lane_rows=4, depth=depth, resident_blocks=blocks)
-    for char, depth, blocks in (("f", 16, 4), ("d", 16, 3), ("F", 8, 3), ("D", 8, 2))
+    for char, depth, blocks in (("f", 16, 4), ("d", 16, 2), ("F", 8, 3), ("D", 8, 2))
 }
 
 

@@ -18,6 +18,11 @@ __device__ __noinline__ void chase_window(SweepStage& stage, Scalar* h, int stri
   copy_steps(in_global_memory(log) + fronts.first * kBulges, staged, fronts.size());
 }
 
+__device__ __noinline__ void prepare_next_window(SweepStage& stage, Scalar* h, int stride,
+                                                 Range columns, Range entries, Range fronts) {
+  reflect_next_columns(in_global_memory(h), stride, columns, entries, fronts, stage.corner);
+}
+
 XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain chain) {
   const SchurMatrices matrices = workers.matrices;
   const int padded = matrices.h.row_stride;
@@ -47,7 +52,7 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
                  fronts.size());
       __syncthreads();
     }
-    reflect_next_columns(matrices.h.data, padded, urgent, entries, fronts);
+    prepare_next_window(stage, matrices.h.data, padded, urgent, entries, fronts);
   }
   workers.start({{}, {}, bounds, all_fronts}, {0, postponed});
 }

@@ -3,49 +3,63 @@
 // In:  the window's log, in shared memory, and at most kWindowSteps columns of H.
 // Out: those columns, in place.
 // Who: the leading block, without a barrier.
+// Scratch: `waiting`, for the entries that enter the chain and then for those that leave it.
 //
-// The chase waits for this. So unlike replay.cuh it gives a lane a single line, and fetches far
-// ahead.
+// The chase waits for this. So unlike replay.cuh it gives a lane a single line, and loads all
+// before the first step: a warp that waits for one load waits for the later ones too.
 #pragma once
 #include "_stages/qr_iteration/replay.cuh"
 
-static_assert(kWindowSteps * kLineLanes <= THREADS);
+static_assert(kWindowSteps * kLineLanes <= THREADS && kWindowSteps % kLineLanes == 0);
 
-__device__ __noinline__ void reflect_next_columns(Scalar* h, int stride, Range columns,
-                                                  Range entries, Range fronts) {
-  // A run of kHeld steps brings the held entries back to their registers.
-  constexpr int kRun = sizeof(Scalar) == 16 ? 4 : kHeld;
+// Calls visit(i, entry) for those of Count entries of a column, from row `first`, that are
+// `wanted`.
+template <int Count, class Visit>
+XL_INLINE void visit_column(Scalar* column, int stride, int first, Range wanted, Visit visit) {
+  column += 1LL * first * stride;
+  const unsigned skipped = first - wanted.first, size = wanted.size();
+#pragma unroll
+  for (int i = 0; i < Count; ++i, column += stride)
+    if (skipped + i < size) visit(i, *column);
+}
+
+XL_INLINE void reflect_next_columns(Scalar* h, int stride, Range columns, Range entries,
+                                    Range fronts, Scalar (*waiting)[kWindowSteps + 1]) {
+  constexpr int kShare = kWindowSteps / kLineLanes;
   const ChainLane lane;
-  const int warps_first = columns.first + threadIdx.x / 32 * kWarpPacks;
-  if (warps_first >= columns.end) return;
-  const int column = warps_first + lane.pack;
-  Scalar* const line = in_global_memory(h) + column;
-  const Range own{entries.first, column < columns.end ? entries.end : 0};
-  const Range passing{entries.first, lane.is_last() ? own.end : 0};
-  const auto load = [&](int row, Range wanted) {
-    return wanted.contains(row) ? line[row * stride] : Scalar(0);
-  };
-  const auto store = [&](int row, Range wanted, Scalar entry) {
-    if (wanted.contains(row)) line[row * stride] = conj(entry);
-  };
+  const int place = threadIdx.x / 32 * kWarpPacks + lane.pack, first = lane.group * kShare;
+  if (place - lane.pack >= columns.size()) return;
+  Scalar* const column = h + columns.first + place;
+  if (place >= columns.size()) entries.end = 0;
 
-  Scalar held[kHeld][1], ahead[kRun];
+  Scalar held[kHeld][1] = {}, entering[kShare] = {};
+  visit_column<kHeld>(column, stride, fronts.first - lane.lag(), entries,
+                      [&](int i, Scalar& entry) { held[i][0] = entry; });
+  visit_column<kShare>(column, stride, fronts.first + first, entries,
+                       [&](int i, Scalar& entry) { entering[i] = entry; });
 #pragma unroll
-  for (int e = 0; e < kHeld; ++e) held[e][0] = conj(load(fronts.first - lane.lag() + e, own));
+  for (int i = 0; i < kHeld; ++i) held[i][0] = conj(held[i][0]);
 #pragma unroll
-  for (int t = 0; t < kRun; ++t) ahead[t] = load(fronts.first + t, passing);
+  for (int i = 0; i < kShare; ++i) waiting[first + i][place] = conj(entering[i]);
+  Warp32().sync();
+
   const ChainReflector* step = shared_memory<Transformation>()->log;
 #pragma unroll 1
-  for (int front = fronts.first; front < fronts.end; front += kRun) {
+  for (int k = 0; k < fronts.size(); k += 4) {
+    Scalar passing[4][1];
 #pragma unroll
-    for (int t = 0; t < kRun; ++t, step += kBulges) {
-      if (t % 4 == 0 && front + t >= fronts.end) break;
-      Scalar entry[1] = {conj(ahead[t])};
-      ahead[t] = load(front + t + kRun, passing);
-      lane.advance(held, entry, step);
-      store(front + t - kChainRows, passing, entry[0]);
-    }
+    for (int t = 0; t < 4; ++t) passing[t][0] = lane.is_last() ? waiting[k + t][place] : Scalar(0);
+#pragma unroll
+    for (int t = 0; t < 4; ++t, step += kBulges) lane.advance(held, passing[t], step);
+#pragma unroll
+    for (int t = 0; t < 4; ++t)
+      if (lane.is_last()) waiting[k + t][place] = passing[t][0];
   }
-#pragma unroll
-  for (int e = 0; e < kHeld; ++e) store(fronts.end - lane.lag() + e, own, held[e][0]);
+  Warp32().sync();
+
+  const Range finished{entries.first, smaller(entries.end, fronts.end - kChainRows)};
+  visit_column<kShare>(column, stride, fronts.first - kChainRows + first, finished,
+                       [&](int i, Scalar& entry) { entry = conj(waiting[first + i][place]); });
+  visit_column<kHeld>(column, stride, fronts.end - lane.lag(), entries,
+                      [&](int i, Scalar& entry) { entry = conj(held[i][0]); });
 }
