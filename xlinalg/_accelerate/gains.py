@@ -79,8 +79,8 @@ ON_HOST = (
     ),
 )
 
-# On an H100 our kernels for these beat every peer at every shape in docs/speed.md. The other
-# kernels, and AMD's GPUs, have not been timed.
+# Our kernels for these beat every peer at every shape in docs/speed.md and docs/svd.md. `expm` does
+# not, and AMD's GPUs have not been timed.
 ON_GPU = _EIGEN + _FORMS + _SINGULAR
 # Streaming's cost for a short stack has not been measured, so this leaves it ample room.
 _LEAST_MICROSECONDS_TO_MOVE = 10_000
