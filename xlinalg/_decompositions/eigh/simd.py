@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xlinalg._backends.cpu.simd import Kernel
+from xlinalg._backends.cpu.simd import Kernel, widest_build
 from xlinalg._core.call import Task
 from xlinalg._decompositions.eigh import host
 from xlinalg._decompositions.eigh.options import EighTask
@@ -18,13 +18,23 @@ def _microseconds(task: Task) -> float:
     return float(task.n**2 * (0.04 + task.n * cubic / 2500))
 
 
+def _crossover(task: Task, lanes: int) -> float:
+    if not task.options.vectors:
+        return 32 * lanes
+    # Eight lanes outgrow the cache sooner.
+    if (build := widest_build()) is None or build.lanes > 4:
+        return 23 + 9 * lanes
+    # From two groups on, the kernel gains by threads as LAPACK does.
+    return (7 if task.batch < 2 * lanes else 8) * (3 * lanes + 4)
+
+
 METHODS = Kernel(
     "eigh",
     "small orders: Householder reduction and implicit QL",
     _options,
     lambda task: "is not the driver asked for" if task.options.driver else None,
     _microseconds,
-    crossover=lambda task, lanes: 23 + 9 * lanes if task.options.vectors else 32 * lanes,
+    crossover=_crossover,
     repair=lambda task, stack: host.BY_STEPS.solve(None, task, stack),
     largest_order=128,
 ).methods()
