@@ -79,7 +79,9 @@ def test_the_widest_build_serves_small_matrices_and_lapack_the_rest():
     assert xlinalg.explain(xlinalg.eigh, np.eye(3), driver="evr").route == "lapack"
     assert xlinalg.explain(xlinalg.svd, np.eye(3), lapack_driver="gesvd").route == "lapack"
     with pytest.raises(ValueError, match="needs n <= 64"):
-        xlinalg.eig(np.eye(65), route="simd")
+        xlinalg.svd(np.eye(65), route="simd")
+    with pytest.raises(ValueError, match="needs n <= 128"):
+        xlinalg.eig(np.eye(129), route="simd")
 
 
 @every_call
@@ -238,6 +240,17 @@ def test_the_extreme_shapes(build, rng, dtype, shape):
             )
         a, b = matrices.hermitian_part(a), pencils.definite(rng, a.shape, dtype)
         pencils.assert_definite_pencil(a, b, *xlinalg.eigh(a, b, route="simd"))
+
+
+@pytest.mark.parametrize("n", [65, 128])
+def test_large_general_matrices_with_and_without_isolated_values(build, rng, dtype, n):
+    families = matrices.general_families(rng, n, dtype)
+    a = np.stack([families[name] for name in ("gaussian", "cyclic", "lower_jordan", "sparse")])
+    with mock.patch.object(simd, "solve_chosen", side_effect=AssertionError("LAPACK was needed")):
+        accuracy.assert_eig(a, *xlinalg.eig(a, route="simd"))
+        w = xlinalg.eigvals(a, route="simd")
+    accuracy.assert_complete(a, w)
+    assert (w[2] == 2).all()
 
 
 @pytest.mark.parametrize("n", [17, 67, 128])

@@ -32,6 +32,7 @@ METHODS = Kernel(
     lambda task: (task.options.balance, 0, 0, 0),
     refusal_of_pencils,
     _microseconds,
-    crossover=lambda task, lanes: 32 + 8 * lanes,
+    crossover=lambda task, lanes: 8 + 32 * lanes,
     repair=_repair,
+    largest_order=128,
 ).methods()

@@ -21,11 +21,13 @@ def _microseconds(task: Task) -> float:
 def _crossover(task: Task, lanes: int) -> float:
     if not task.options.vectors:
         return 32 * lanes
+    # From two groups on, the kernel gains by threads as LAPACK does.
+    if task.batch >= 2 * lanes:
+        return 8 * (3 * lanes + 4)
     # Eight lanes outgrow the cache sooner.
     if (build := widest_build()) is None or build.lanes > 4:
         return 23 + 9 * lanes
-    # From two groups on, the kernel gains by threads as LAPACK does.
-    return (7 if task.batch < 2 * lanes else 8) * (3 * lanes + 4)
+    return 7 * (3 * lanes + 4)
 
 
 METHODS = Kernel(

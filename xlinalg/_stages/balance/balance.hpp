@@ -84,22 +84,22 @@ class Balancing {
   }
 
   void isolate_each_lane(Matrix<T> a, Matrix<T> h) {
-    // A bit for each entry beside the diagonal that is not zero.
+    const auto joins = [a](int i, int j) {
+      return greater(max_part(a(i, j)), 0) & std::uint64_t(i != j);
+    };
+    // How many other indices of the span each row and column is joined to.
     Mask rows[kLargestOrder], columns[kLargestOrder];
     for (int i = 0; i < n; ++i) rows[i] = columns[i] = Mask{};
     for (int i = 0; i < n; ++i)
-      for (int j = 0; j < n; ++j) {
-        const Mask joins = greater(max_part(a(i, j)), 0) & std::uint64_t(i != j);
-        rows[i] |= joins << j, columns[j] |= joins << i;
-      }
+      for (int j = 0; j < n; ++j) rows[i] += joins(i, j), columns[j] += joins(i, j);
     XL_EACH_LANE(lane) {
       int* const order = origin[lane];
       int low = 0, high = n - 1;
-      std::uint64_t remaining = ~0ULL;
       const auto move_isolated = [&](const Mask* lines, int to) {
         for (int i = high; i >= low; --i)
-          if (!(lines[order[i]][lane] & remaining)) {
-            remaining &= ~(1ULL << order[i]);
+          if (const int gone = order[i]; lines[gone][lane] == 0) {
+            for (int k = 0; k < n; ++k)
+              rows[k][lane] -= joins(k, gone)[lane], columns[k][lane] -= joins(gone, k)[lane];
             std::swap(order[i], order[to]);
             return true;
           }
