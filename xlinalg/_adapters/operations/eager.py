@@ -126,11 +126,8 @@ class BareOperations(Operations):
 
     def carved(self, flat: Array, shapes: Sequence[Shape]) -> list[Array]:
         """Views of these shapes, one after another."""
-        bounds = itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])
-        return [
-            flat[start:stop] if len(shape) == 1 else flat[start:stop].reshape(shape)
-            for (start, stop), shape in zip(bounds, shapes, strict=True)
-        ]
+        parts = zip(self.split(flat, list(map(math.prod, shapes))), shapes, strict=True)
+        return [part if len(shape) == 1 else part.reshape(shape) for part, shape in parts]
 
     @contextlib.contextmanager
     def side_streams(self, count: int) -> Iterator[list[Any]]:
