@@ -109,7 +109,7 @@ def test_show_config_with_a_gpu(kernels, monkeypatch, capsys):
     assert kernels.device.facts.name in text
     assert describe_library(kernels.device) in text
     assert f"small_general available on {kernels.device.label}" in text
-    assert re.search(r'qz (available on|unavailable: .* only with route="qz")', text)
+    assert f"qz available on {kernels.device.label}" in text
 
 
 def test_show_config_without_cupy_says_what_to_install(monkeypatch, capsys):

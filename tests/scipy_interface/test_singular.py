@@ -79,7 +79,6 @@ def _drop_in(target, monkeypatch, request):
 
 
 @pytest.mark.usefixtures("_drop_in")
-@pytest.mark.filterwarnings("ignore::xlinalg.FallbackWarning")
 class OnTheDropIn:
     pass
 
