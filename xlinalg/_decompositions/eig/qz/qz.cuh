@@ -2,7 +2,7 @@
 //
 // In:  row-major pencils. With `b_step` zero one b serves all, and `factor` may hold its QR.
 // Out: each one's values, its vectors as columns where `left` or `right` is not null, its status.
-// Who: TEAM lanes for each pencil, in blocks of one warp.
+// Who: TEAM lanes for each pencil of order up to TEAM * LINES, in blocks of one warp.
 //
 // A team has `shared_step` bytes of shared memory. Without SHARED_BASES its bases lie in
 // `global_step` bytes of `workspace`. small.py counts the bytes.
@@ -17,7 +17,6 @@ using Team = Lanes<TEAM>;
 
 // What is known of the input waits here, and leaves the registers free.
 struct Stage {
-  Turn slot;
   PencilSums sums;
   Scaling scaling;
 };
@@ -74,29 +73,17 @@ factor_shared_b(const Scalar* b, int n, Scalar* factor) {
   copy_rows(team, p.t, {factor, 1, n}, n);
 }
 
-XL_KERNEL(XL_LANES)
-qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, long long batch, int n,
-   int is_homogeneous, int shared_step, unsigned char* workspace, long long global_step,
-   Value* values, Value* left, Value* right, Status* status) {
-  const long long matrix = (long long)blockIdx.x * (blockDim.x / TEAM) + threadIdx.x / TEAM;
-  if (matrix >= batch) return;
-  if (left) left += matrix * n * n;
-  if (right) right += matrix * n * n;
-  Workspace work(n, left, right, shared_step, workspace + matrix * global_step);
+// Loads a pencil, and makes t triangular. Returns whether it is finite.
+XL_INLINE bool prepare(Workspace& work, const Input& input, const Scalar* factor) {
   const Team team;
   Pencil& p = work.pencil;
-  const auto report = [&](Status outcome) {
-    if (team.rank == 0) status[matrix] = outcome;
-  };
-
-  const Input input{{a + matrix * n * n, n}, {b + matrix * b_step, n}, work.rows, work.columns};
+  const int n = p.n;
   p.basis_lines = p.core = isolate_in_pencil(team, input, n);
   Scaling scaling;
-  if (!survey_pencil(team, input, p, scaling)) return report(kNotFinite);
+  if (!survey_pencil(team, input, p, scaling)) return false;
   load_pencil(team, input, p, scaling);
   const PencilSums sums = PencilSums::of(team, p, false);
-  Stage& stage = *work.stage;
-  if (team.rank == 0) stage.sums = sums, stage.scaling = scaling;
+  if (team.rank == 0) *work.stage = {sums, scaling};
 
   // The shared factor is of no use to a pencil that was permuted.
   if (factor && p.core.last - p.core.first == n - 1) {
@@ -107,8 +94,33 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
     factor_triangular<1>(team, p, {p.core.first, p.reach(p.core).last}, work.taus);
   }
   apply_factor(team, p, work.taus);
-  reduce_to_hessenberg_triangular(team, p, work.turns);
-  if (!iterate_qz(team, p, stage.sums.roundoff(), stage.slot)) return report(kNotConverged);
+  return true;
+}
+
+XL_KERNEL(XL_LANES)
+qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, long long batch, int n,
+   int is_homogeneous, int shared_step, unsigned char* workspace, long long global_step,
+   Value* values, Value* left, Value* right, Status* status) {
+  const long long matrix = (long long)blockIdx.x * (kLanes / TEAM) + threadIdx.x / TEAM;
+  if (left) left += matrix * n * n;
+  if (right) right += matrix * n * n;
+  Workspace work(n, left, right, shared_step, workspace + matrix * global_step);
+  const Team team;
+  Pencil& p = work.pencil;
+  const Stage& stage = *work.stage;
+  const auto report = [&](Status outcome) {
+    if (team.rank == 0 && matrix < batch) status[matrix] = outcome;
+  };
+
+  const Input input{{a + matrix * n * n, n}, {b + matrix * b_step, n}, work.rows, work.columns};
+  const bool is_loaded = matrix < batch && prepare(work, input, factor);
+  // The other teams keep in step, on whatever their shared memory holds.
+  if (!is_loaded) p.core = {0, -1}, p.has_left = p.has_right = false;
+  Warp().sync();
+  reduce_to_hessenberg_triangular<TEAM, LINES>(p, n - 1);
+  const bool has_converged = iterate_qz<TEAM>(p, stage.sums.roundoff(), work.turns);
+  if (!is_loaded) return report(kNotFinite);
+  if (!has_converged) return report(kNotConverged);
   if (team.any(!stage.sums.agree_with(PencilSums::of(team, p, true), n)))
     return report(kInconsistent);
   write_pencil_values(team, p, stage.scaling, is_homogeneous,

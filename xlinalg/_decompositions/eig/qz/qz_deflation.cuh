@@ -120,33 +120,52 @@ struct RealBlock {
   }
 };
 
-// For a block of two rows of a real pencil. Records its eigenvalues and returns true if they are a
-// conjugate pair. Otherwise makes it triangular, with the same choices as LAPACK's xLAGV2.
+// For the block of two rows from k of a real pencil. Records its eigenvalues if they are a conjugate
+// pair. If not, `turns` gets the rotations of columns and of rows that make it triangular, by the
+// same choices as in LAPACK's xLAGV2. One thread calls.
+XL_INLINE void examine_real_block(const Pencil& p, int k, Turn* turns) {
+  const RealBlock m(p, k);
+  Value alpha;
+  Real beta;
+  m.find_eigenvalue(alpha, beta);
+  p.alpha[k] = alpha * power_of_two<Real>(-m.h_exponent), p.alpha[k + 1] = conj(p.alpha[k]);
+  p.beta[k] = p.beta[k + 1] = beta * power_of_two<Real>(-m.t_exponent);
+  if (p.pairing(k)) return;
+  Real x = beta * m.h00 - alpha.re * m.t00, y = beta * m.h01 - alpha.re * m.t01;
+  const Real lower_x = beta * m.h10, lower_y = beta * m.h11 - alpha.re * m.t11;
+  if (abs1(lower_x) + abs1(lower_y) > abs1(x) + abs1(y)) x = lower_x, y = lower_y;
+  const Turn to_eigenvector = turns[0] = turn_clearing_first(x, y);
+  // The two first columns are then parallel, and the longer one knows the direction better.
+  const Matrix<Scalar> longer = (abs1(alpha.re) <= beta ? p.t : p.h).from(k, k);
+  Scalar top[] = {longer(0, 0), longer(0, 1)}, bottom[] = {longer(1, 0), longer(1, 1)};
+  to_eigenvector.apply(top[0], top[1]), to_eigenvector.apply(bottom[0], bottom[1]);
+  turns[1] = turn_clearing_second(top[0], bottom[0]);
+}
+
+// Records the eigenvalues of a core that has come apart into blocks of one row, or if it is real
+// also of two. `turns` is shared room for a rotation for each row.
 template <class Team>
-XL_INLINE bool settle_real_block(const Turner<Team>& turner) {
-  const Pencil& p = turner.p;
-  const int k = turner.block.first;
-  Turn to_eigenvector{};
-  bool is_pair = false, h_is_smaller = false;
-  if (turner.team.rank == 0) {
-    const RealBlock m(p, k);
-    Value alpha;
-    Real beta;
-    m.find_eigenvalue(alpha, beta);
-    p.alpha[k] = alpha * power_of_two<Real>(-m.h_exponent), p.alpha[k + 1] = conj(p.alpha[k]);
-    p.beta[k] = p.beta[k + 1] = beta * power_of_two<Real>(-m.t_exponent);
-    is_pair = p.pairing(k) != 0;
-    Real x = beta * m.h00 - alpha.re * m.t00, y = beta * m.h01 - alpha.re * m.t01;
-    const Real lower_x = beta * m.h10, lower_y = beta * m.h11 - alpha.re * m.t11;
-    if (abs1(lower_x) + abs1(lower_y) > abs1(x) + abs1(y)) x = lower_x, y = lower_y;
-    to_eigenvector = turn_clearing_first(x, y);
-    h_is_smaller = abs1(alpha.re) <= beta;
+XL_INLINE void settle_diagonal(const Team& team, const Pencil& p, Turn* turns) {
+  const auto starts_block = [&](int k) {
+    return !kIsComplex<Scalar> && k >= p.core.first && k < p.core.last && !is_zero(p.h(k + 1, k));
+  };
+  if constexpr (!kIsComplex<Scalar>) {
+    // Of two adjacent rows at most one starts a block.
+#pragma unroll 1
+    for (int k = p.core.first + 2 * team.rank; k < p.core.last; k += 2 * team.size)
+      if (const int top = k + !starts_block(k); starts_block(top))
+        examine_real_block(p, top, turns + top);
+    team.sync();
+#pragma unroll 1
+    for (int k = p.core.first; k < p.core.last; ++k) {
+      if (!starts_block(k) || p.pairing(k)) continue;
+      const Turner<Team> turner{team, p, {k, k + 1}, turns[k]};
+      turner.columns(k, [&] { return turns[k]; });
+      turner.rows(k, [&] { return turns[k + 1]; });
+      turner.clear(p.h(k + 1, k)), turner.clear(p.t(k + 1, k));
+      turner.finish();
+    }
   }
-  if (turner.team.any(is_pair)) return turner.finish(), true;
-  turner.columns(k, [&] { return to_eigenvector; });
-  // The two first columns are now parallel, and the longer one knows the direction better.
-  const Matrix<Scalar> longer = h_is_smaller ? p.t : p.h;
-  turner.rows(k, [&] { return turn_clearing_second(longer(k, k), longer(k + 1, k)); });
-  turner.clear(p.h(k + 1, k)), turner.clear(p.t(k + 1, k));
-  return turner.finish(), false;
+  XL_SHARE_OUT(k, team, p.core.first, p.core.last + 1)
+    if (!starts_block(k) && !starts_block(k - 1)) record_eigenvalue(p, k, p.h(k, k), p.t(k, k));
 }

@@ -46,7 +46,7 @@ XL_INLINE Deflation deflate_early(Pencil window, Roundoff roundoff, Turn* turns,
                                   Chain<kBulges>& chain) {
   const Warp warp;
   const int first = window.core.first;
-  if (!iterate_qz(warp, window, roundoff, *turns)) return {0, 0};
+  if (!iterate_qz<kLanes>(window, roundoff, turns)) return {0, 0};
   if (first == 0) return {window.n, 0};
 
   const Matrix<Scalar> h = window.h;
@@ -69,7 +69,6 @@ XL_INLINE Deflation deflate_early(Pencil window, Roundoff roundoff, Turn* turns,
   warp.sync();
   XL_SHARE_OUT(k, warp, 1, window.n) h(k, 0) = k <= last ? corner * window.qh(k, 1) : Scalar(0);
   warp.sync();
-  window.core = {0, last};
-  reduce_to_hessenberg_triangular(warp, window, turns);
+  reduce_to_hessenberg_triangular<kLanes, 1>(window, last);
   return {deflated, bulges};
 }

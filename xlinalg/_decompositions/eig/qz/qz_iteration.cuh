@@ -51,39 +51,40 @@ XL_INLINE BulgeShifts lone_shifts(const Pencil& p, Span block, int sweep, Real f
   return BulgeShifts::from(shift);
 }
 
-// With one bulge at a time. `slot` is shared room for a rotation. Returns whether it converged.
-template <class Team>
-XL_INLINE bool iterate_qz(const Team& team, const Pencil& p, Roundoff roundoff, Turn& slot) {
+// With one bulge at a time. All the teams of a warp call together, and stay in step. A team with
+// nothing to solve has an empty core. `turns` is shared room for a rotation for each row.
+// Returns whether it converged.
+template <int kWidth>
+XL_INLINE bool iterate_qz(const Pencil& p, Roundoff roundoff, Turn* turns) {
+  const Lanes<kWidth, true> in_step;
+  const Lanes<kWidth> team;
   Span block = p.core;
-  int last = p.core.last, stalls = 0, rounds = most_rounds(p.n);
-  // Finds the last unreduced block, and returns whether it could be made smaller without a sweep.
-  const auto deflate = [&] {
-    const Span before = block;
-    block = find_block(team, p, last, roundoff, stalls);
-    if (block.first != before.first || block.last != before.last) stalls = 0;
-    // As in LAPACK, an eigenvalue that has split off keeps its beta, however small.
-    const int infinite = block.first < last ? find_infinite(team, p, block, roundoff.of_t) : -1;
-    team.sync();
-    const Turner<Team> turner{team, p, block, slot};
-    if (block.first > p.core.first) turner.clear(p.h(block.first, block.first - 1));
-    if (block.first == last) {
-      if (team.rank == 0) record_eigenvalue(p, last, p.h(last, last), p.t(last, last));
-      turner.finish();
-      --last;
-    } else if (infinite >= 0) {
-      deflate_infinite(turner, infinite);
-    } else if (!kIsComplex<Scalar> && block.first == last - 1) {
-      if (settle_real_block(turner)) last -= 2;
-    } else {
-      return false;
-    }
-    return true;
-  };
-
+  int stalls = 0, rounds = most_rounds(p.n);
   for (;;) {
-    // An inner loop, so that the teams of a warp start their sweeps together.
-    while (last >= p.core.first && --rounds > 0 && deflate()) continue;
-    if (last < p.core.first || rounds == 0) return last < p.core.first;
-    sweep_alone(team, p, block, lone_shifts(p, block, ++stalls, roundoff.of_t), roundoff.of_t);
+    const bool is_busy = block.last >= p.core.first && rounds > 0;
+    if (!any_team<kWidth>(is_busy)) break;
+    const int before = block.first;
+    block = find_block(in_step, p, block.last, roundoff, stalls);
+    if (block.first != before) stalls = 0;
+    const int infinite = find_infinite(in_step, p, block, roundoff.of_t);
+    const Turner<Lanes<kWidth>> turner{team, p, block, *turns};
+    in_step.sync();
+    if (is_busy && block.first > p.core.first) turner.clear(p.h(block.first, block.first - 1));
+    // As in LAPACK, an eigenvalue that has split off keeps its beta, however small.
+    const int size = block.last + 1 - block.first;
+    const bool splits_off = is_busy && (size == 1 || (size == kDegree && infinite < 0));
+    const bool deflates = is_busy && !splits_off && infinite >= 0;
+    if (splits_off) block.last = block.first - 1;
+    if (deflates) deflate_infinite(turner, infinite), --rounds;
+    in_step.sync();
+    // The others wait, so that all sweep together.
+    if (any_team<kWidth>(splits_off | deflates)) continue;
+    BulgeShifts shifts;
+    if (is_busy) shifts = lone_shifts(p, block, ++stalls, roundoff.of_t), --rounds;
+    sweep_alone<kWidth>(p, block, shifts, roundoff.of_t, is_busy);
   }
+  const bool has_converged = block.last < p.core.first;
+  if (has_converged) settle_diagonal(team, p, turns);
+  in_step.sync();
+  return has_converged;
 }

@@ -5,7 +5,6 @@
 // Who: blockIdx.x is the pencil. For each column a warp of the leader makes the rotations of rows,
 //      and then those of columns. After each, the crew takes whole lines through them.
 #include "_backends/gpu/core/pack.cuh"
-#include "_decompositions/eig/qz/qz_reduction.cuh"
 #include "_decompositions/eig/qz/qz_stored.cuh"
 
 using Team = Block<THREADS>;
@@ -25,6 +24,26 @@ static_assert(sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
 
 // The helpers' jobs.
 constexpr int kTurnRows = 1, kTurnColumns = 2;
+
+// Applies turns[i] to entries i and i + 1 of a line, for i from `high` down to `low`.
+// It loads a run at once, since the compiler moves no load above a store that might alias it.
+XL_INLINE void turn_line(Scalar* line, int stride, const Turn* turns, int high, int low) {
+  Scalar carried = line[(high + 1) * stride];
+#pragma unroll 1
+  for (int i = high; i >= low; i -= kRun) {
+    Scalar entries[kRun];
+#pragma unroll
+    for (int d = 0; d < kRun; ++d) entries[d] = line[larger(i - d, low) * stride];
+#pragma unroll
+    for (int d = 0; d < kRun; ++d) {
+      if (i - d < low) break;
+      turns[i - d].apply(entries[d], carried);
+      line[(i - d + 1) * stride] = carried;
+      carried = entries[d];
+    }
+  }
+  line[low * stride] = carried;
+}
 
 XL_INLINE Scalar phase_of(Scalar x) {
   if constexpr (!kIsComplex<Scalar>) return with_sign_of(Real(1), real(x));
@@ -103,7 +122,7 @@ XL_INLINE void restore_lower_rows(const Team& team, const Pencil& p, int low, Tu
     if (const int earlier = high + kLanes; earlier < p.core.last)
 #pragma unroll 1
       for (int row = high + 1 - team.rank; row > low; row -= makes ? p.n : THREADS - kLanes)
-        turn_line<kRun>(&p.t(row, 0), p.t.column_stride, copies(earlier), earlier, high + 1);
+        turn_line(&p.t(row, 0), p.t.column_stride, copies(earlier), earlier, high + 1);
     if (makes) make_column_turns(p.t, high, larger(low, high + 1 - kLanes), turns, copies(high));
     team.sync();
   }
@@ -170,7 +189,7 @@ XL_INLINE void turn_lines(const Team& team, const StoredPencil& stored, Stage& s
                               : line >= in_form ? &p.z(of_basis, 0)
                               : line < height   ? &p.h(reach.first + line, 0)
                                                 : &p.t(reach.first + line - height, 0);
-        turn_line<kRun>(start, line < in_form ? p.h.column_stride : p.n, turns, high, low);
+        turn_line(start, line < in_form ? p.h.column_stride : p.n, turns, high, low);
       }
     }
   }

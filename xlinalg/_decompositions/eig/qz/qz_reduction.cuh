@@ -1,100 +1,117 @@
 // Reduction to Hessenberg-triangular form, with the rotations of LAPACK's xGGHRD in another order.
 //
-// In:  a pencil whose t is triangular, and room for n rotations.
+// In:  a pencil of order at most kWidth * kLines, whose t is triangular. After row `last`, h is
+//      Hessenberg already.
 // Out: h is upper Hessenberg, and t is triangular again.
-// The whole team calls. All must be synced on entry, and is synced on exit.
+// Who: kWidth lanes. All the teams of a warp call together, with the same `last`. All must be
+//      synced on entry, and is synced on exit.
 //
-// The rotations that clear a column of h depend on that column alone. So all are found first, and
-// a thread takes a whole line through them, reading and writing each entry once.
+// The rotations that clear a column of h depend on that column alone. So all of them come first,
+// and a thread takes whole lines through them. Outside the core they are identities.
 #pragma once
 #include "_decompositions/eig/qz/qz_pencil.cuh"
 
-// Applies turns[i] to entries i and i + 1 of a line, for i from `high` down to `low`.
-// It loads kAhead at once, since the compiler moves no load above a store that might alias it.
-template <int kAhead = 4>
-XL_INLINE void turn_line(Scalar* line, int stride, const Turn* turns, int high, int low) {
-  Scalar carried = line[(high + 1) * stride];
-#pragma unroll 1
-  for (int i = high; i >= low; i -= kAhead) {
-    Scalar entries[kAhead];
+// A thread's rows of a matrix, on their way through rotations of ever earlier columns.
+template <int kWidth, int kLines>
+class TurningRows {
+ public:
+  Scalar entries[kLines], carried[kLines];  // of columns i and i + 1, between `load` and `turn`
+
+  XL_INLINE TurningRows(Matrix<Scalar> m, Span rows, int last) : m(m), rows(rows) {
+    load(last);
 #pragma unroll
-    for (int d = 0; d < kAhead; ++d) entries[d] = line[larger(i - d, low) * stride];
-#pragma unroll
-    for (int d = 0; d < kAhead; ++d) {
-      if (i - d < low) break;
-      turns[i - d].apply(entries[d], carried);
-      line[(i - d + 1) * stride] = carried;
-      carried = entries[d];
-    }
+    for (int l = 0; l < kLines; ++l) carried[l] = entries[l];
   }
-  line[low * stride] = carried;
+  static XL_INLINE int row(int l) { return threadIdx.x % kWidth + l * kWidth; }
+
+  XL_INLINE void load(int i) {
+#pragma unroll
+    for (int l = 0; l < kLines; ++l) entries[l] = has(l) ? m(row(l), i) : Scalar(0);
+  }
+  XL_INLINE void turn(int i, Turn turn) {
+#pragma unroll
+    for (int l = 0; l < kLines; ++l) turn.apply(entries[l], carried[l]);
+    store(i + 1);
+#pragma unroll
+    for (int l = 0; l < kLines; ++l) carried[l] = entries[l];
+  }
+  XL_INLINE void store(int i) const {
+#pragma unroll
+    for (int l = 0; l < kLines; ++l)
+      if (has(l)) m(row(l), i) = carried[l];
+  }
+
+ private:
+  const Matrix<Scalar> m;
+  const Span rows;
+
+  XL_INLINE bool has(int l) const { return (row(l) >= rows.first) & (row(l) <= rows.last); }
+};
+
+// As `turn_clearing_second`, for entries whose squares cannot overflow.
+XL_INLINE Turn quick_turn(Scalar x, Scalar y) {
+  bool holds = !is_zero(y);
+  const Turn usual = unscaled_turn(x, y, holds);
+  return holds ? usual : turn_clearing_second(x, y);
 }
 
-// Clears column j of h below the subdiagonal, which gives t a subdiagonal from column j + 1 on.
-template <class Team>
-XL_INLINE void clear_column(const Team& team, const Pencil& p, int j, Turn* turns) {
-  const int high = p.core.last - 1, low = j + 1;
-  if (team.rank == 0) {
-    Scalar below = p.h(high + 1, j), next = p.h(high, j);
+// Turns the rows so as to clear column j of h, which gives t a subdiagonal from column j + 1 on.
+// That column stays as it is. Returns what is left of it.
+template <int kWidth, int kLines>
+XL_INLINE Scalar turn_rows(const Pencil& p, int j, int last) {
+  using Columns = TurningRows<kWidth, kLines>;
+  const Span later{j + 1, p.n - 1};
+  Columns h(p.h.transposed(), later, last), t(p.t.transposed(), later, last);
+  Columns qh(p.qh.transposed(), {0, p.has_left * p.n - 1}, last);
+  Scalar below = p.h(last, j), next = p.h(last - 1, j);
 #pragma unroll 1
-    for (int i = high; i >= low; --i) {
-      Scalar entry = next;
-      next = p.h(i - 1, j);
-      const Turn turn = turns[i] = turn_clearing_second(entry, below);
-      turn.apply(entry, below);
-      below = entry;
-    }
-    p.h(low, j) = below;
+  for (int i = last - 1; i > j; --i) {
+    Scalar entry = next;
+    next = p.h(i - 1, j);
+    h.load(i), t.load(i);
+    const Turn turn = quick_turn(entry, below);
+    turn.apply(entry, below);
+    below = entry;
+    h.turn(i, turn), t.turn(i, turn);
+    if (p.has_left) qh.load(i), qh.turn(i, turn);
   }
-  team.sync();
-  XL_SHARE_OUT(i, team, low + 1, high + 2) p.h(i, j) = Scalar(0);
-  const int width = p.reach(p.core).last - j;
-  XL_SHARE_OUT(line, team, 0, 2 * width) {
-    const bool is_of_h = line < width;
-    const int column = low + (is_of_h ? line : line - width);
-    turn_line(is_of_h ? &p.h(0, column) : &p.t(0, column), p.h.row_stride, turns,
-              is_of_h ? high : smaller(column, high), low);
-  }
-  if (p.has_left)
-    XL_SHARE_OUT(column, team, p.basis_lines.first, p.basis_lines.last + 1)
-      turn_line(&p.qh(0, column), p.qh.row_stride, turns, high, low);
-  team.sync();
+  h.store(j + 1), t.store(j + 1), qh.store(j + 1);
+  return below;
 }
 
 // Clears t's subdiagonal from column `low` on, by rotations of columns.
-template <class Team>
-XL_INLINE void restore_triangle(const Team& team, const Pencil& p, int low, Turn* turns) {
-  const int high = p.core.last - 1;
-  // A row stays with one thread, which makes the rotation that clears it. One barrier then serves.
-  for (int i = high; i >= low; --i) {
-    if ((i + 1 - low) % team.size == team.rank) {
-      Scalar beside = p.t(i + 1, i), diagonal = p.t(i + 1, i + 1);
-      const Turn turn = turns[i] = turn_clearing_first(beside, diagonal);
-      turn.apply(beside, diagonal);
-      p.t(i + 1, i) = Scalar(0), p.t(i + 1, i + 1) = diagonal;
-    }
-    team.sync();
-    const Turn turn = turns[i];
-    XL_SHARE_OUT(row, team, low, i + 1) {
-      Scalar x = p.t(row, i), y = p.t(row, i + 1);
-      turn.apply(x, y);
-      p.t(row, i) = x, p.t(row, i + 1) = y;
-    }
+template <int kWidth, int kLines>
+XL_INLINE void restore_triangle(const Pencil& p, int low, int last) {
+  using Rows = TurningRows<kWidth, kLines>;
+  const Lanes<kWidth, true> team;
+  Rows h(p.h, {0, last}, last), t(p.t, {0, last}, last), z(p.z, {0, p.has_right * p.n - 1}, last);
+#pragma unroll 1
+  for (int i = last - 1; i >= low; --i) {
+    h.load(i), t.load(i), z.load(i);
+    Scalar beside = t.entries[0], diagonal = t.carried[0];
+#pragma unroll
+    for (int l = 1; l < kLines; ++l)
+      if (i + 1 >= l * kWidth) beside = t.entries[l], diagonal = t.carried[l];
+    const int owner = unsigned(i + 1) % kWidth;
+    const Turn turn =
+        mirrored(quick_turn(team.broadcast(diagonal, owner), team.broadcast(beside, owner)));
+    h.turn(i, turn), t.turn(i, turn), z.turn(i, turn);
+#pragma unroll
+    for (int l = 0; l < kLines; ++l)
+      if (Rows::row(l) == i + 1) t.carried[l] = Scalar(0);
   }
-  const int top = p.reach(p.core).first, height = p.core.last + 1 - top;
-  XL_SHARE_OUT(line, team, 0, height + low - top)
-    turn_line(line < height ? &p.h(top + line, 0) : &p.t(top + line - height, 0), p.h.column_stride,
-              turns, high, low);
-  if (p.has_right)
-    XL_SHARE_OUT(row, team, p.basis_lines.first, p.basis_lines.last + 1)
-      turn_line(&p.z(row, 0), p.z.column_stride, turns, high, low);
-  team.sync();
+  h.store(low), t.store(low), z.store(low);
 }
 
-template <class Team>
-XL_INLINE void reduce_to_hessenberg_triangular(const Team& team, const Pencil& p, Turn* turns) {
-  for (int j = p.core.first; j < p.core.last - 1; ++j) {
-    clear_column(team, p, j, turns);
-    restore_triangle(team, p, j + 1, turns);
+template <int kWidth, int kLines>
+XL_INLINE void reduce_to_hessenberg_triangular(const Pencil& p, int last) {
+  const Lanes<kWidth, true> team;
+#pragma unroll 1
+  for (int j = 0; j < last - 1; ++j) {
+    const Scalar left = turn_rows<kWidth, kLines>(p, j, last);
+    team.sync();
+    XL_SHARE_OUT(i, team, j + 1, last + 1) p.h(i, j) = i == j + 1 ? left : Scalar(0);
+    restore_triangle<kWidth, kLines>(p, j + 1, last);
+    team.sync();
   }
 }

@@ -10,17 +10,25 @@ from xlinalg._core.call import Task
 
 # The lanes that solve one pencil, up to each order. All make the same rotations, so small
 # pencils get few.
-TEAMS = {4: 1, 8: 4, 16: 8, SMALL_ORDER: 32}
+TEAMS = {
+    order: dict(zip("fdFD", lanes, strict=True))
+    for order, lanes in {
+        4: (1, 1, 1, 1),
+        8: (4, 4, 4, 8),
+        16: (8, 8, 8, 16),
+        SMALL_ORDER: (32, 32, 32, 32),
+    }.items()
+}
 
 
 def plan(schedule: Schedule[Task]) -> None:
     task, facts = schedule.job, schedule.facts
     (a, b), outputs, status = places_of(task)
     n, scalar, value = task.n, task.dtype.itemsize, task.complex_dtype.itemsize
-    team = next(lanes for order, lanes in TEAMS.items() if n <= order)
+    capacity = min(order for order in TEAMS if order >= n)
 
     # The sizes of `Stage` and `Workspace` in qz.cuh.
-    matrix, stage = n * (n | 1) * scalar, 2 * scalar + 2 * value + 4 * 4
+    matrix, stage = n * (n | 1) * scalar, 2 * value + 4 * 4
     form = stage + 2 * matrix + n * (value + 2 * scalar + task.real_dtype.itemsize + 2 * 4)
     bases = (task.options.left + task.options.right) * matrix
     shares_bases = form + bases + 2 * value <= facts.shared_bytes
@@ -29,8 +37,11 @@ def plan(schedule: Schedule[Task]) -> None:
     # In global memory the second basis borrows a result's room.
     global_step = 0 if shares_bases else round_up(min(bases, matrix), 128)
     workspace = schedule.reserve(task.batch * global_step) if global_step else NULL
-    teams = min(facts.lanes // team, facts.shared_bytes // shared_step)
-    defines = {"TEAM": team, "STAGE_BYTES": stage, "SHARED_BASES": shares_bases}
+    team = TEAMS[capacity][task.dtype.char]
+    while facts.lanes // team * shared_step > facts.shared_bytes:
+        team *= 2
+    teams, lines = facts.lanes // team, blocks_for(capacity, team)
+    defines = {"TEAM": team, "LINES": lines, "STAGE_BYTES": stage, "SHARED_BASES": shares_bases}
     module = Module("qz", task.dtype, defines)
 
     factor, is_shared = NULL, task.operands[1].is_shared
@@ -42,7 +53,7 @@ def plan(schedule: Schedule[Task]) -> None:
     schedule.launch(
         module,
         blocks_for(task.batch, teams),
-        teams * team,
+        facts.lanes,
         *(a, b, 0 if is_shared else n * n, factor, task.batch, n, int(task.options.homogeneous)),
         *(shared_step, workspace, global_step),
         *(*outputs, status),

@@ -14,6 +14,8 @@ from xlinalg._core.arrays import DType
 LEAST_ORDER_FOR_HELPERS = 160
 # One helper is slower than none, since the leader then leaves all the updates to it.
 _SMALLEST_CREW = 3
+# Of a line, loaded at once. With less than a cache line the reduction takes three times as long.
+_RUN_BYTES = 128
 
 
 class Reduction(NamedTuple):
@@ -22,14 +24,12 @@ class Reduction(NamedTuple):
     threads: int
     blocks: int
     """How many a processor's registers must hold."""
-    run_bytes: int
-    """Of a line, loaded at once."""
     segment: int = 512
     """The rotations in shared memory."""
 
     def defines(self, dtype: DType) -> dict[str, int]:
-        run = min(self.run_bytes // dtype.itemsize, 16)
-        turns = self.segment + 2 * run + 128 // dtype.itemsize
+        run = _RUN_BYTES // dtype.itemsize
+        turns = self.segment + 3 * run
         return {
             "THREADS": self.threads,
             "BLOCKS": self.blocks,
@@ -76,8 +76,8 @@ ITERATIONS = {
 def reduction(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Reduction:
     # With more pencils at once, they would no longer fit the cache.
     if n <= 64 and batch > 2 * facts.processors:
-        return Reduction(threads=128, blocks=4, run_bytes=128)
-    return Reduction(threads=256, blocks=2, run_bytes=128)
+        return Reduction(threads=128, blocks=4)
+    return Reduction(threads=256, blocks=2)
 
 
 def iteration(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Iteration:
