@@ -22,7 +22,7 @@ struct Stage {
 };
 static_assert(sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
 
-// Columns are contiguous in h, t, Z and Q. An odd stride spreads rows over the banks.
+// Columns are contiguous in h, t, Z and Q. An odd stride, LINE, spreads rows over the banks.
 struct Workspace {
   Stage* stage;
   Pencil pencil;
@@ -34,7 +34,7 @@ struct Workspace {
     unsigned char* shared = shared_memory<unsigned char>() + threadIdx.x / TEAM * shared_step;
     stage = reinterpret_cast<Stage*>(take<unsigned char>(shared, STAGE_BYTES));
     unsigned char*& of_bases = SHARED_BASES ? shared : global;
-    const int line = n | 1;
+    constexpr int line = LINE;
     pencil.n = n, pencil.core = {0, n - 1};
     pencil.has_left = has_left, pencil.has_right = right;
     pencil.alpha = take<Value>(shared, n);
@@ -97,7 +97,7 @@ XL_INLINE bool prepare(Workspace& work, const Input& input, const Scalar* factor
   return true;
 }
 
-XL_KERNEL(XL_LANES)
+XL_KERNEL(XL_LANES, BLOCKS)
 qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, long long batch, int n,
    int is_homogeneous, int shared_step, unsigned char* workspace, long long global_step,
    Value* values, Value* left, Value* right, Status* status) {

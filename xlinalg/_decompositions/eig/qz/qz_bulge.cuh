@@ -28,6 +28,8 @@ struct Segment {
 #pragma unroll
     for (int i = kSize - 2; i >= 0; --i) turns.of[i].apply(x[i], x[i + 1]);
 #pragma unroll
+    for (Scalar& entry : x) entry = settled(entry);
+#pragma unroll
     for (int i = 0; i < kSize; ++i)
       if (i < count) start[i * stride] = x[i];
   }

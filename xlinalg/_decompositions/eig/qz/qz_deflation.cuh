@@ -120,9 +120,9 @@ struct RealBlock {
   }
 };
 
-// For the block of two rows from k of a real pencil. Records its eigenvalues if they are a conjugate
-// pair. If not, `turns` gets the rotations of columns and of rows that make it triangular, by the
-// same choices as in LAPACK's xLAGV2. One thread calls.
+// For the block of two rows from k of a real pencil. Records its eigenvalues if they are a
+// conjugate pair. If not, `turns` gets the rotations of columns and of rows that make it
+// triangular, by the same choices as in LAPACK's xLAGV2. One thread calls.
 XL_INLINE void examine_real_block(const Pencil& p, int k, Turn* turns) {
   const RealBlock m(p, k);
   Value alpha;

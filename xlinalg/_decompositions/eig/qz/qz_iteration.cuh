@@ -79,7 +79,7 @@ XL_INLINE bool iterate_qz(const Pencil& p, Roundoff roundoff, Turn* turns) {
     in_step.sync();
     // The others wait, so that all sweep together.
     if (any_team<kWidth>(splits_off | deflates)) continue;
-    BulgeShifts shifts;
+    BulgeShifts shifts{};
     if (is_busy) shifts = lone_shifts(p, block, ++stalls, roundoff.of_t), --rounds;
     sweep_alone<kWidth>(p, block, shifts, roundoff.of_t, is_busy);
   }

@@ -26,16 +26,17 @@ static_assert(sizeof(Stage) <= STAGE_BYTES, "the launcher's count");
 constexpr int kTurnRows = 1, kTurnColumns = 2;
 
 // Applies turns[i] to entries i and i + 1 of a line, for i from `high` down to `low`.
-// It loads a run at once, since the compiler moves no load above a store that might alias it.
+// It loads several at once, since the compiler moves no load above a store that might alias it.
 XL_INLINE void turn_line(Scalar* line, int stride, const Turn* turns, int high, int low) {
+  constexpr int kAhead = smaller(kRun, 16);
   Scalar carried = line[(high + 1) * stride];
 #pragma unroll 1
-  for (int i = high; i >= low; i -= kRun) {
-    Scalar entries[kRun];
+  for (int i = high; i >= low; i -= kAhead) {
+    Scalar entries[kAhead];
 #pragma unroll
-    for (int d = 0; d < kRun; ++d) entries[d] = line[larger(i - d, low) * stride];
+    for (int d = 0; d < kAhead; ++d) entries[d] = line[larger(i - d, low) * stride];
 #pragma unroll
-    for (int d = 0; d < kRun; ++d) {
+    for (int d = 0; d < kAhead; ++d) {
       if (i - d < low) break;
       turns[i - d].apply(entries[d], carried);
       line[(i - d + 1) * stride] = carried;

@@ -70,7 +70,7 @@ XL_INLINE bool any_team(bool vote) {
 template <int kWidth>
 XL_INLINE void sweep_alone(const Pencil& p, Span block, const BulgeShifts& shifts, Real floor,
                            bool is_busy) {
-  Bulge<> bulge;
+  Bulge<> bulge{};
   if (is_busy) bulge.start(p, block.first, shifts, floor);
   Warp().sync();
 #pragma unroll 1
@@ -80,7 +80,7 @@ XL_INLINE void sweep_alone(const Pencil& p, Span block, const BulgeShifts& shift
     if (goes_on) bulge.load_column(p, k);
   }
   if constexpr (kDegree > 1) {
-    Bulge<2> rest;
+    Bulge<2> rest{};
     if (is_busy) rest.load_column(p, block.last - 1);
     step_alone<kWidth>(p, block, block.last - 1, rest, is_busy);
   }

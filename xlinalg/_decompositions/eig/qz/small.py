@@ -14,11 +14,13 @@ TEAMS = {
     order: dict(zip("fdFD", lanes, strict=True))
     for order, lanes in {
         4: (1, 1, 1, 1),
-        8: (4, 4, 4, 8),
-        16: (8, 8, 8, 16),
+        8: (2, 2, 4, 4),
+        16: (8, 8, 16, 16),
         SMALL_ORDER: (32, 32, 32, 32),
     }.items()
 }
+# Bases of more bytes lie in global memory, which leaves room for more pencils on a processor.
+_MOST_SHARED_BASES = 4096
 
 
 def plan(schedule: Schedule[Task]) -> None:
@@ -26,12 +28,14 @@ def plan(schedule: Schedule[Task]) -> None:
     (a, b), outputs, status = places_of(task)
     n, scalar, value = task.n, task.dtype.itemsize, task.complex_dtype.itemsize
     capacity = min(order for order in TEAMS if order >= n)
+    # The stride is compiled in, so orders share one where the padding costs little.
+    line = (n if 4 < n <= 8 else round_up(n, 4)) | 1
 
     # The sizes of `Stage` and `Workspace` in qz.cuh.
-    matrix, stage = n * (n | 1) * scalar, 2 * value + 4 * 4
+    matrix, stage = n * line * scalar, 2 * value + 4 * 4
     form = stage + 2 * matrix + n * (value + 2 * scalar + task.real_dtype.itemsize + 2 * 4)
     bases = (task.options.left + task.options.right) * matrix
-    shares_bases = form + bases + 2 * value <= facts.shared_bytes
+    shares_bases = bases <= _MOST_SHARED_BASES and form + bases + 2 * value <= facts.shared_bytes
     # An odd step spreads the teams of a warp over the banks.
     shared_step = (blocks_for(form + shares_bases * bases, value) | 1) * value
     # In global memory the second basis borrows a result's room.
@@ -41,8 +45,10 @@ def plan(schedule: Schedule[Task]) -> None:
     while facts.lanes // team * shared_step > facts.shared_bytes:
         team *= 2
     teams, lines = facts.lanes // team, blocks_for(capacity, team)
-    defines = {"TEAM": team, "LINES": lines, "STAGE_BYTES": stage, "SHARED_BASES": shares_bases}
-    module = Module("qz", task.dtype, defines)
+    defines = {"TEAM": team, "LINES": lines, "LINE": line, "STAGE_BYTES": stage}
+    # All the registers that shared memory leaves.
+    blocks = min(16, round_up(facts.shared_bytes // (teams * shared_step + 1024) or 1, 4))
+    module = Module("qz", task.dtype, defines | {"SHARED_BASES": shares_bases, "BLOCKS": blocks})
 
     factor, is_shared = NULL, task.operands[1].is_shared
     if is_shared and task.batch > 1:
