@@ -29,6 +29,7 @@ LARGE_ORDERS = (
     257,
     385,
     600,
+    800,
 )
 # A short stack takes other kernels and launch shapes than a long one.
 _SHORT_LENGTHS = (1, 3, 20, 100)

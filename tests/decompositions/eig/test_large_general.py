@@ -61,11 +61,16 @@ def tuned_as(monkeypatch, spread_above):
         def borrowed(facts, dtype, n, batch):
             larger, padded = choose(facts, dtype, order, 1), choose(facts, dtype, n, batch).padded
             panels = larger.panels._replace(slices=2, crew=3)
-            return larger._replace(padded=padded, panels=panels, postponed_rows=40)
+            deflation = tuning.DeflationRule(12, rows_per_window_row=3, beside_from=10)
+            return larger._replace(
+                padded=padded, panels=panels, postponed_rows=40, deflation=deflation
+            )
 
         monkeypatch.setattr(tuning, "choose", borrowed)
+        monkeypatch.setattr(large_general, "_GROUPS_PER_PROCESSOR", 100)
         monkeypatch.setattr(hessenberg, "_HELPER_BYTES", 1024)
         monkeypatch.setattr(hessenberg, "_LONE_ROWS", 20)
+        monkeypatch.setattr(large_general, "_PANEL_ROWS", 32)
         # Of a panel's three factors, none to all then fit, by the dtype and the rows that are left.
         monkeypatch.setattr(hessenberg, "_CACHE_BYTES", 16_000)
         forget_schedules()
@@ -123,6 +128,32 @@ def test_hard_matrices_on_the_kernels_of_large_ones(tuned_as, rng, dtype):
     target = with_helpers(emulator.HOPPER, reverse=True)
     w, _, _ = check_everything(target, a)
     assert relative_distance(w[-1], np.linalg.eigvals(a[-1].astype(complex))) < 1e-3
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("complex128", marks=pytest.mark.slow)])
+def test_a_helper_deflates_a_wide_window_beside_the_sweep(tuned_as, rng, dtype, monkeypatch):
+    """The chain must pass whole windows before it meets the deflation."""
+    tuned_as(2000)
+    choose, a = tuning.choose, matrices.gaussian(rng, (1, 150, 150), dtype)
+
+    def values(beside_from, target):
+        rule = tuning.DeflationRule(36, rows_per_window_row=3, beside_from=beside_from)
+        monkeypatch.setattr(tuning, "choose", lambda *job: choose(*job)._replace(deflation=rule))
+        forget_schedules()
+        w, v = target.call(xlinalg.eig, a, route=ROUTE)
+        accuracy.assert_eig(a, w, v)
+        return w
+
+    beside = values(20, with_helpers(emulator.HOPPER, reverse=False))
+    np.testing.assert_array_equal(beside, values(20, targets.Emulator()))
+    assert (beside != values(150, targets.Emulator())).any()
+
+
+def test_vectors_that_must_shrink_across_panels(tuned_as, rng):
+    tuned_as(2000)
+    a = np.triu(matrices.gaussian(rng, (2, 100, 100), "float32"), 1)
+    a[1] += np.diag(np.linspace(1, 1.01, 100, dtype="float32"))
+    check_everything(targets.Emulator(), a)
 
 
 def test_a_survey_finds_an_entry_that_is_not_finite(tuned_as, rng):

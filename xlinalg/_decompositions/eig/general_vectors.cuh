@@ -31,25 +31,51 @@ struct OwnColumn {
   }
 };
 
-// Writes the vectors of T, as far down as `multiply_by_basis` reads them.
+// The columns of one block. The longest start first.
+struct ColumnGroup {
+  Matrix<const Scalar> t;
+  int first, end;
+
+  XL_INLINE ColumnGroup(const Scalar* hs, int n, int padded, bool left)
+      : t{own(hs, padded * padded), padded} {
+    if (left) t = t.antitransposed(n);
+    // A real group leaves room for the pair that would straddle its edge.
+    const auto edge = [&](int group) {
+      const int column = group == 0 ? 0 : kTile + (group - 1) * (kTile - !kIsComplex<Scalar>);
+      return column < n ? column - continues_block(t, column) : n;
+    };
+    const int group = gridDim.y - 1 - blockIdx.y;
+    first = edge(group), end = edge(group + 1);
+  }
+};
+
+// Sums up what the solved rows contribute to a panel. blockIdx.z counts its tiles of rows.
 XL_KERNEL(kTile, RESIDENT_BLOCKS)
-substitute(VECTOR_PARAMETERS, const Value* scaled_values) {
+sum_solved_rows(VECTOR_PARAMETERS, int near_top, int height) {
   if (!records[blockIdx.x].is_solved) return;
-  Matrix<const Scalar> t{own(hs, padded * padded), padded};
-  if (left) t = t.antitransposed(n);
-  // A real group leaves room for the pair that would straddle its edge.
-  const auto edge = [&](int group) {
-    const int column = group == 0 ? 0 : kTile + (group - 1) * (kTile - !kIsComplex<Scalar>);
-    return column < n ? column - continues_block(t, column) : n;
-  };
-  const int group = gridDim.y - 1 - blockIdx.y;  // The longest start first.
-  const int first = edge(group), end = edge(group + 1), mirrored = first + threadIdx.x;
+  const auto [t, first, end] = ColumnGroup(hs, n, padded, left);
+  const RowPanel panel(t, n, near_top, height);
+  const int row = panel.top + blockIdx.z * kTile, rows = panel.end - row, depth = end - panel.end;
+  if (rows <= 0 || depth <= 0) return;
   const Matrix<Scalar> x = schur_vectors(vectors, n);
-  if (mirrored < end)
+  multiply_operands<Scalar>(Factor<true>{t.from(row, panel.end).transposed(), depth, rows},
+                            Factor<false>{read_only(x.from(panel.end, first)), depth, end - first},
+                            depth, Result<Scalar>{&x(row, first), n, rows, end - first});
+}
+
+// Writes a panel of the vectors of T, and zeros as far down as `multiply_by_basis` reads them.
+XL_KERNEL(kTile, RESIDENT_BLOCKS)
+substitute(VECTOR_PARAMETERS, int near_top, int height, const Value* scaled_values) {
+  if (!records[blockIdx.x].is_solved) return;
+  const auto [t, first, end] = ColumnGroup(hs, n, padded, left);
+  const int mirrored = first + threadIdx.x;
+  const Matrix<Scalar> x = schur_vectors(vectors, n);
+  if (near_top == 0 && mirrored < end)
     for (int i = end; i < smaller(n, round_down(mirrored, kTile) + kTile + 1); ++i)
       x(i, mirrored) = 0;
   const OwnColumn column(own(scaled_values, n), n, left, mirrored, end);
-  solve_columns(*shared_memory<TileStage>(), t, x, first, end, column.exists, column.eigenvalue);
+  solve_columns(*shared_memory<TileStage>(), t, x, {t, n, near_top, height}, first, end,
+                column.exists, column.eigenvalue);
 }
 
 // Multiplies Z by the vectors of T, into the memory of T. blockIdx.z counts the tiles of rows.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from xlinalg._backends.gpu.device import Gpu, blocks_for
 from xlinalg._backends.gpu.method import kernel_method, places_of
 from xlinalg._backends.gpu.schedule import (
@@ -18,6 +20,9 @@ from xlinalg._stages.general import General
 from xlinalg._stages.general.tuning import TILE
 from xlinalg._stages.hessenberg import reduce_to_hessenberg
 from xlinalg._stages.qr_iteration import reduce_to_schur
+
+_PANEL_ROWS = 192
+_GROUPS_PER_PROCESSOR = 4
 
 
 def plan(schedule: Schedule[Task]) -> None:
@@ -45,8 +50,15 @@ def plan(schedule: Schedule[Task]) -> None:
 def _find_vectors(schedule: Schedule[General], sides: list[tuple[Address, int]]) -> None:
     job, tiles = schedule.job, blocks_for(schedule.job.n, TILE)
     groups = tiles if job.dtype.kind == "c" else blocks_for(job.n - 1, TILE - 1)
-    for side in sides:
-        _on_vectors(schedule, "substitute", (groups,), *side, job.scaled_values)
+    # A group's rows are solved in turn. Where that leaves processors idle, the long products
+    # between panels go to many blocks.
+    is_serial = job.batch * groups <= _GROUPS_PER_PROCESSOR * schedule.facts.processors
+    height = _PANEL_ROWS if is_serial and job.n > 2 * _PANEL_ROWS else job.n
+    for side, top in itertools.product(sides, reversed(range(0, job.n, height))):
+        if top + height < job.n:
+            grid = (groups, blocks_for(height + 1, TILE))
+            _on_vectors(schedule, "sum_solved_rows", grid, *side, top, height)
+        _on_vectors(schedule, "substitute", (groups,), *side, top, height, job.scaled_values)
     # The Schur form has served both sides, so its memory takes the products.
     for side in sides:
         _on_vectors(schedule, "multiply_by_basis", (tiles, tiles), *side, job.z)

@@ -109,29 +109,46 @@ class RunSubstitution {
   }
 };
 
-// Solves for the columns first .. end - 1, which split no block. This thread has column
-// first + threadIdx.x, unless that is the second of a pair: `has_vector` tells.
-XL_INLINE void solve_columns(TileStage& stage, Matrix<const Scalar> t, Matrix<Scalar> x, int first,
-                             int end, bool has_vector, Value eigenvalue) {
+// The rows that one launch solves, with edges that split no block.
+struct RowPanel {
+  int top, end;
+
+  XL_INLINE RowPanel(Matrix<const Scalar> t, int n, int near_top, int height) {
+    const auto edge = [&](int row) { return row < n ? row + continues_block(t, row) : n; };
+    top = edge(near_top), end = edge(near_top + height);
+  }
+};
+
+// Solves a panel of the columns first .. end - 1, which split no block. If they reach below it, x
+// holds there what those rows contribute. This thread has column first + threadIdx.x, unless that
+// is the second of a pair: `has_vector` tells.
+XL_INLINE void solve_columns(TileStage& stage, Matrix<const Scalar> t, Matrix<Scalar> x,
+                             RowPanel panel, int first, int end, bool has_vector,
+                             Value eigenvalue) {
   static_assert(sizeof(stage.scratch) >= kTile * kTile * sizeof(Scalar));
-  const int lane = threadIdx.x, column = first + lane;
-  const bool paired = !kIsComplex<Scalar> && eigenvalue.im != 0;
+  const int lane = threadIdx.x, column = first + lane, bottom = smaller(end, panel.end);
+  const bool paired = !kIsComplex<Scalar> && eigenvalue.im != 0, has_sums = end > panel.end;
   const Matrix<Scalar> square{stage.scratch, kTile};
 #pragma unroll 1
-  for (int stop = end, top; stop > 0; stop = top) {
-    top = larger(0, stop - kTile);
+  for (int stop = bottom, top; stop > panel.top; stop = top) {
+    top = larger(panel.top, stop - kTile);
     top += continues_block(t, top);
     const int rows = stop - top;
-    stage.multiply(Factor<true>{t.from(top, stop).transposed(), end - stop, rows},
-                   Factor<false>{read_only(x.from(stop, first)), end - stop, end - first});
+    stage.multiply(Factor<true>{t.from(top, stop).transposed(), bottom - stop, rows},
+                   Factor<false>{read_only(x.from(stop, first)), bottom - stop, end - first});
 #pragma unroll 8
-    for (int i = 0; i < kTile; ++i)
+    for (int i = 0; i < kTile; ++i) {
       square(i, lane) = larger(i, lane) < rows ? t(top + i, top + lane) : Scalar(0);
+      stage.tile()(i, lane) +=
+          has_sums && i < rows && column < end ? x(top + i, column) : Scalar(0);
+    }
     __syncthreads();
     if (has_vector && column >= top) {
       const RunSubstitution run(read_only(square), rows, {stage.tile().from(0, lane), paired},
                                 column - top, eigenvalue);
-      if (run.shrunk != 1) PackedVector{x.from(0, column), paired}.shrink(stop, end, run.shrunk);
+      if (run.shrunk != 1)
+        PackedVector{x.from(0, column), paired}.shrink(has_sums ? panel.top : stop, end,
+                                                       run.shrunk);
     }
     __syncthreads();
     if (column < end)

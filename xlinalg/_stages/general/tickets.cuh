@@ -19,7 +19,8 @@ class Tickets {
   // The leader makes so many more tasks due, with all that it has written.
   XL_INLINE void post(int tasks) {
     __syncthreads();
-    if (gridDim.y > 1 && threadIdx.x == 0) add_release(&roster.posting, kTask * tasks);
+    // The fence is slow, and the last warp is the one that the others miss least.
+    if (gridDim.y > 1 && threadIdx.x == blockDim.x - 1) add_release(&roster.posting, kTask * tasks);
     posted += tasks;
   }
   XL_INLINE unsigned next_to_post() const { return posted; }

@@ -27,6 +27,12 @@ _SHORTEST_SLICE, _MOST_SLICES = 128, 8
 _SMALLEST_CREW = 3
 # With so few matrices there are helpers enough, and a leader gains by a processor of its own.
 _FEW_PER_PROCESSOR = 0.25
+# Early deflation beside the sweep takes a helper from the updates, and adds a sixth to them.
+_CREW_WITH_ONE_TO_SPARE = 8
+# A wide window's own QR costs as much as the sweeps that it saves up to this order.
+_NARROW_WINDOWS_UP_TO = 768
+# `change_basis` in lines.cuh gives whole packs to each of four lanes.
+_WINDOW_STEP = {"f": 16, "d": 8, "F": 8, "D": 4}
 
 
 class Panels(NamedTuple):
@@ -64,7 +70,7 @@ class Chain(NamedTuple):
     Zero if the chain is chased in the registers of frame.cuh instead.
     """
     deflation_order: int
-    """Of the window of early deflation."""
+    """The most rows in the window of early deflation."""
 
     @property
     def has_frame(self) -> bool:
@@ -85,7 +91,7 @@ class Chain(NamedTuple):
         """The size of `Job` in delegation.cuh, or of `Board` in updates.cuh."""
         basis = self.deflation_order**2 * dtype.itemsize
         if self.has_frame:
-            return 128 + basis
+            return 128 + 4 * self.bulges * dtype.itemsize + basis
         return 2 * PACK_BYTES + max(self.log_bytes(dtype, self.window_steps), basis)
 
     def log_bytes(self, dtype: DType, steps: int) -> int:
@@ -96,11 +102,18 @@ class Chain(NamedTuple):
         order, steps = self.deflation_order, self.window_steps
         staged, sweep = self.job_bytes(dtype), self.window_order * self.window_stride(dtype)
         if self.has_frame:
-            copy = (order + 1) * (order + 3) * dtype.itemsize
-            staged = max(self.log_bytes(dtype, steps), copy) + 3 * PACK_BYTES
+            staged = max(self.log_bytes(dtype, steps), order**2 * dtype.itemsize) + 3 * PACK_BYTES
             sweep = (7 * self.bulges + 20) * (self.bulges + 1) + steps * (steps + 3)
         entries = max(sweep, 2 * order * (order + 3)) + 4 * self.bulges
         return staged + entries * dtype.itemsize + self.threads // 2
+
+
+class DeflationRule(NamedTuple):
+    """As in iteration.cuh. Only a chain with a frame follows it."""
+
+    least_window: int = 32
+    rows_per_window_row: int = 11
+    beside_from: int = 64
 
 
 class Tuning(NamedTuple):
@@ -108,6 +121,7 @@ class Tuning(NamedTuple):
     """The order to which H and Z are padded."""
     panels: Panels
     chain: Chain
+    deflation: DeflationRule
     crew: int
     """The blocks for one matrix's QR iteration."""
     postponed_rows: int
@@ -126,6 +140,7 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
         padded,
         _panels(facts, dtype, n, batch),
         chain,
+        DeflationRule() if crew >= _CREW_WITH_ONE_TO_SPARE else DeflationRule(beside_from=n),
         crew=max(1, crew),
         postponed_rows=_postponed_rows(dtype, padded, batch / facts.processors, chain),
         is_surveyed=n > SPREAD_ABOVE["survey"] and batch <= facts.processors,
@@ -230,7 +245,7 @@ CHAINS = {
         lane_bulges=4,
         window_steps=48,
         eager_lines=0,
-        deflation_order=32,
+        deflation_order=64,
     ),
     "frame complex128": Chain(
         threads=256,
@@ -239,7 +254,7 @@ CHAINS = {
         lane_bulges=4,
         window_steps=24,
         eager_lines=0,
-        deflation_order=32,
+        deflation_order=64,
     ),
     "cramped": Chain(
         threads=256,
@@ -276,14 +291,21 @@ def _chain(dtype: DType, n: int, matrices_per_processor: float) -> Chain:
     name = chain_name(dtype, n, matrices_per_processor)
     if name == "complex to 192" and matrices_per_processor <= 2:
         return CHAINS[name]._replace(resident_blocks=2)
-    if CHAINS[name].has_frame and matrices_per_processor <= _FEW_PER_PROCESSOR:
-        return CHAINS[name]._replace(resident_blocks=1)
-    return CHAINS[name]
+    chain = CHAINS[name]
+    if chain.has_frame and n <= _NARROW_WINDOWS_UP_TO:
+        chain = chain._replace(deflation_order=32)
+    if chain.has_frame and matrices_per_processor <= _FEW_PER_PROCESSOR:
+        chain = chain._replace(resident_blocks=1)
+    return chain
 
 
 def _fitted(facts: DeviceFacts, dtype: DType, chain: Chain) -> Chain:
     """The chain within this device's limits, with all the registers that shared memory leaves."""
     chain = chain._replace(threads=max(chain.threads, facts.lanes))
+    # A narrower window costs less than a block that has no room.
+    room = facts.shared_bytes // chain.resident_blocks - 1024
+    while chain.deflation_order > 32 and chain.shared_bytes(dtype) > room:
+        chain = chain._replace(deflation_order=chain.deflation_order - _WINDOW_STEP[dtype.char])
     if chain.shared_bytes(dtype) > facts.shared_bytes:
         chain = CHAINS["cramped"]
     fitting = max(1, facts.shared_bytes // (chain.shared_bytes(dtype) + 1024))

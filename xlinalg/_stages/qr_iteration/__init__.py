@@ -22,7 +22,7 @@ def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
         (job.batch, job.tuning.crew),
         chain.threads,
         *(*job.head, job.z, job.scratch, job.scratch_stride, job.scaled_values, values, job.status),
-        job.tuning.postponed_rows,
+        *(job.tuning.postponed_rows, *job.tuning.deflation),
         entry="iterate_to_schur",
         shared_bytes=chain.shared_bytes(dtype),
     )

@@ -8,19 +8,12 @@
 // first that has not: QR finds them nearly in order, so that reordering would gain hardly any more.
 // The others only serve as shifts, and so are found roughly. The window is treated as dense, which
 // keeps every step an exact similarity all the same.
-// One warp takes part, in shared memory.
-//
-// For a large matrix the wait counts most. So there the shifts come from a second run, on a copy
-// without a basis, while another warp restores the window's Hessenberg form.
+// A team with a thread for each row takes part, in shared memory.
 #pragma once
 #include "_stages/hessenberg/hessenberg.cuh"
 #include "_stages/qr_iteration/lines.cuh"
-#include "_stages/qr_iteration/window_sweep.cuh"
 
-static_assert(kDeflationOrder <= kLanes);
-constexpr bool kRunsTwice = HAS_FRAME;
-
-// The basis lies below the window, so that one lane for each row serves both. Both are padded with
+// The basis lies below the window, so that rows of both are numbered alike. Both are padded with
 // zeros, and have a column -1 for the spike.
 struct DeflationStage {
   static constexpr int kRows = 2 * kDeflationOrder, kStride = (kDeflationOrder + 2) | 1;
@@ -34,26 +27,32 @@ struct Deflation {
   int deflated, bulges;
 };
 
+// Rougher shifts cost more sweeps than they save here. Those that wait for a sweep age anyway.
+constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
+constexpr Real kStaleTolerance = sizeof(Real) == 4 ? 2e-2 : 2e-3;
+
+struct ShiftRequest {
+  ShiftPair* pairs;
+  Real tolerance = kShiftTolerance;
+};
+
+template <class Team>
 class EarlyDeflation {
  public:
+  static_assert(kDeflationOrder <= Team::size);
+
   // In: the window of `size` rows, the identity as its basis, and `corner`, the entry left of it.
-  // A `copy` stands in for the window in the second run.
-  XL_INLINE EarlyDeflation(DeflationStage& stage, int size, Scalar corner, bool is_second = false,
-                           Scalar* copy = nullptr)
-      : t{is_second ? copy : stage.window().data, DeflationStage::kStride},
-        v(stage.basis()),
-        size(size),
-        corner(corner),
-        has_basis(!is_second) {}
+  XL_INLINE EarlyDeflation(const Team& team, DeflationStage& stage, int size, Scalar corner)
+      : team(team), t(stage.window()), v(stage.basis()), size(size), corner(corner) {}
 
   // Out: the deflated eigenvalues at their rows, and up to kBulges pairs of shifts. If anything was
-  // deflated, a single run leaves the window and its column -1 in Hessenberg form again.
-  XL_INLINE Deflation run(Value* eigenvalues, ShiftPair* shifts) {
+  // deflated, the window and its column -1 are in Hessenberg form again.
+  XL_INLINE Deflation run(Value* eigenvalues, ShiftRequest shifts) {
     int last = size - 1, kept = size, bulges = 0, unpaired = -1;
-    bool is_deflating = has_basis;
+    bool is_deflating = true;
     // Bounded: each pass lowers `last`, or raises `sweeps`.
     for (int sweeps = 1; last >= 0 && bulges < kBulges && sweeps < kMostSweeps;) {
-      int first = find_start(last, is_deflating, sweeps > kStalledAfter);
+      int first = find_start(last, is_deflating ? 0 : shifts.tolerance, sweeps > kStalledAfter);
       if (last - first >= 2) {
         sweep(first, last, first_column(first, last, sweeps++));
         continue;
@@ -63,8 +62,7 @@ class EarlyDeflation {
         if (first < last) first = split_block(first, value);
         is_deflating = has_converged(first, last, value);
         if (is_deflating) kept = first;
-        else if (kRunsTwice) break;
-        if (warp.rank == 0)
+        if (team.rank == 0)
           eigenvalues[last] = value, eigenvalues[first] = first < last ? conj(value) : value;
       }
       if (!is_deflating && first == last && unpaired < 0) {
@@ -73,58 +71,58 @@ class EarlyDeflation {
         const ShiftPair pair = first < last
                                    ? ShiftPair::of_block(t.from(first, first))
                                    : ShiftPair::of_values(t(last, last), t(unpaired, unpaired));
-        if (warp.rank == 0) shifts[bulges] = pair;
+        if (team.rank == 0) shifts.pairs[bulges] = pair;
         if (first == last) unpaired = -1;
         ++bulges;
       }
       last = first - 1, sweeps = 1;
     }
-    if (!kRunsTwice && kept < size) restore_hessenberg_form(kept);
+    if (kept < size) restore_hessenberg_form(kept);
     return {size - kept, bulges};
   }
 
   // For the spike and the `kept` rows above the deflated ones.
   XL_INLINE void restore_hessenberg_form(int kept) const {
-    if (warp.rank < kept) t(warp.rank, -1) = corner * conj(v(0, warp.rank));
-    warp.sync();
+    if (team.rank < kept) t(team.rank, -1) = corner * conj(v(0, team.rank));
+    team.sync();
 #pragma unroll 1
     for (int k = 0; k + 1 < kept; ++k) {
       const Matrix<Scalar> vector = t.from(k, k - 1);
-      const Reflector<Scalar> reflector = reflector_in_place(warp, vector, kept - k);
-      if (k + warp.rank < size)
-        reflect_line<true>(&t(k, k + warp.rank), t.row_stride, vector, kept - k, reflector.tau);
-      warp.sync();
-      XL_SHARE_OUT(i, warp, 0, DeflationStage::kRows)
-        reflect_line<false>(&t(i, k), 1, vector, kept - k, reflector.tau);
-      warp.sync();
-      if (k + warp.rank < kept) vector(warp.rank, 0) = warp.rank == 0 ? reflector.beta : 0;
+      const Reflector<Scalar> reflector = reflector_in_place(team, vector, kept - k);
+      if (k + team.rank < size)
+        reflect_line<true>(&t(k, k + team.rank), t.row_stride, vector, kept - k, reflector.tau);
+      team.sync();
+#pragma unroll 1
+      for (int l = 0; l < kOwnRows; ++l)
+        if (has_row(l))
+          reflect_line<false>(&t(team.rank + l * Team::size, k), 1, vector, kept - k,
+                              reflector.tau);
+      team.sync();
+      if (k + team.rank < kept) vector(team.rank, 0) = team.rank == 0 ? reflector.beta : 0;
     }
   }
 
  private:
   static constexpr int kCautiousAfter = 5, kExceptionalEvery = 10;
   static constexpr int kStalledAfter = 30, kMostSweeps = 300;
-  // The fourth root of eps. Rougher shifts cost more sweeps than they save here.
-  static constexpr Real kShiftTolerance = sizeof(Real) == 4 ? 2e-2 : 1e-4;
-  static constexpr int kRowsPerLane = ceil_div(DeflationStage::kRows, kLanes);
-  const Warp warp;
+  static constexpr int kOwnRows = ceil_div(DeflationStage::kRows, Team::size);
+  const Team& team;
   const Matrix<Scalar> t, v;
   const int size;
   const Scalar corner;
-  const bool has_basis;
 
-  // The first row of the block that ends at `last`. A rough split is set to zero only in a copy.
-  XL_INLINE int find_start(int last, bool exact, bool stalled) const {
-    const int k = larger(1, last - warp.rank);
+  // The first row of the block that ends at `last`. A rough split is not set to zero.
+  XL_INLINE int find_start(int last, Real tolerance, bool stalled) const {
+    const int k = larger(1, last - team.rank);
     const Real below = abs1(t(k, k - 1));
     // Measured against a gap, so that the shifts can tell apart the members of a cluster.
-    const Real rough = exact ? 0 : kShiftTolerance * abs1(t(k, k) - t(k - 1, k - 1));
+    const Real rough = tolerance * abs1(t(k, k) - t(k - 1, k - 1));
     const bool splits =
         (below <= larger(rough, stalled ? Limits<Real>::eps : 0)) | is_negligible(t, k, 0, last);
-    const int rank = warp.first_voter(splits & (warp.rank < last));
-    warp.sync();
-    if ((exact | kRunsTwice) & (warp.rank == rank)) t(k, k - 1) = 0;
-    warp.sync();
+    const int rank = team.first_voter(splits & (team.rank < last));
+    team.sync();
+    if ((tolerance == 0) & (team.rank == rank)) t(k, k - 1) = 0;
+    team.sync();
     return rank < 0 ? 0 : last - rank;
   }
 
@@ -141,42 +139,40 @@ class EarlyDeflation {
     return shifts.first_column(t.from(first, first));
   }
 
-  // Reflects lines p .. p + 2 of the window. Unless `is_first`, that clears column p - 1.
-  XL_INLINE void step(int p, const Reflection& reflection, bool is_first, bool is_full) const {
-    Scalar* const column = &t(p, warp.rank);
-    const Triple old = Triple::load(column, t.row_stride, true, warp.rank < size);
-    Triple reflected = reflection.reflector.on_column(old);
-    const bool clears = !is_first & (warp.rank == p - 1);
-    reflected = {clears ? reflection.beta : reflected.x, clears ? 0 : reflected.y,
-                 clears ? 0 : reflected.z};
-    reflected.store(column, t.row_stride, is_full, warp.rank < size);
-    warp.sync();
-    Triple rows[kRowsPerLane];
-    const auto exists = [&](int l) { return warp.rank + l * kLanes < DeflationStage::kRows; };
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      rows[l] = Triple::load(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
-#pragma unroll
-    for (int l = 0; l < kRowsPerLane; ++l)
-      reflection.reflector.on_row(rows[l]).store(&t(warp.rank + l * kLanes, p), 1, true, exists(l));
-    warp.sync();
+  // Of the window or of its basis.
+  XL_INLINE bool has_row(int l) const {
+    const int row = team.rank + l * Team::size;
+    return (row < size) | ((row >= kDeflationOrder) & (row < kDeflationOrder + size));
   }
 
-  // Chases one bulge, which starts as `head`.
+  // Chases one bulge, which starts as `head`. Threads without a line go along, since a branch
+  // would cost more.
   XL_INLINE void sweep(int first, int last, Triple head) const {
-    if constexpr (kRunsTwice) sweep_looking_ahead(t, size, v, has_basis, first, last, head);
-    else sweep_in_place(first, last, head);
-  }
-  XL_INLINE void sweep_in_place(int first, int last, Triple head) const {
+    Scalar *column = &t(first, team.rank), *row = &t(team.rank, first);
+    const Scalar* next_head = &t(first + 1, first);
+    team.sync();
 #pragma unroll 1
     for (int p = first; p < last; ++p) {
-      warp.sync();
+      const bool is_full = p + 2 <= last, clears = (p > first) & (team.rank == p - 1);
+      const Triple old = Triple::load(column, t.row_stride, true, team.rank < size);
       Reflection reflection(head);
       if (!reflection.holds) reflection = Reflection::of_any(head);
-      step(p, reflection, p == first, p + 2 <= last);
-      head = Triple::load(&t(p + 1, p), t.row_stride, p + 3 <= last);
+      const ChainReflector& reflector = reflection.reflector;
+      reflector.on_column(old).store(column, t.row_stride, is_full, (team.rank < size) & !clears);
+      team.sync();
+      Triple rows[kOwnRows];
+#pragma unroll
+      for (int l = 0; l < kOwnRows; ++l)
+        rows[l] = Triple::load(row + l * Team::size * t.row_stride, 1, true, has_row(l));
+      // Only now, since all have read it.
+      Triple{reflection.beta, 0, 0}.store(column, t.row_stride, is_full, clears);
+#pragma unroll
+      for (int l = 0; l < kOwnRows; ++l)
+        reflector.on_row(rows[l]).store(row + l * Team::size * t.row_stride, 1, true, has_row(l));
+      team.sync();
+      head = Triple::load(next_head, t.row_stride, p + 3 <= last, p + 1 < last);
+      column += t.row_stride, next_head += t.row_stride + 1, ++row;
     }
-    warp.sync();
   }
 
   // Makes the 2 x 2 block at (k, k) triangular, unless it is real and its eigenvalues are not.
@@ -187,9 +183,9 @@ class EarlyDeflation {
     value = values.second;
     if (!kIsComplex<Scalar> && value.im != 0) return k;
     sweep(k, k + 1, {values.offset, below, 0});
-    if (warp.rank == 0)
+    if (team.rank == 0)
       t(k, k) = as_scalar(values.first), t(k + 1, k) = 0, t(k + 1, k + 1) = as_scalar(value);
-    warp.sync();
+    team.sync();
     return k + 1;
   }
 

@@ -40,9 +40,8 @@ struct Workers {
   XL_INLINE bool is_leader() const { return helpers.rank == 0; }
   XL_INLINE void wait() { helpers.wait(); }
   XL_INLINE void leave() { helpers.leave(); }
-  XL_INLINE void start_change_of_basis(Update update, const Transformation&) {
-    start(update, false, 0);
-  }
+  XL_INLINE Pack<Scalar>* basis() { return transformation.basis; }
+  XL_INLINE void start_change_of_basis(Update update) { start(update, false, 0); }
 
   // The leader starts an update. On return the first `urgent` columns are done, but for a barrier,
   // and all the rest once `helpers.wait()` has returned.
@@ -73,7 +72,8 @@ struct Workers {
   }
 
   // All that a helper does.
-  XL_INLINE void help() {
+  template <class Deflate>
+  XL_INLINE void help(Deflate) {
     while (helpers.take_job()) {
       const Update update = job.update;
       copy_transformation(transformation, job.transformation);

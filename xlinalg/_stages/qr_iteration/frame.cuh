@@ -24,8 +24,14 @@ static_assert(kBulges <= 32 && kWindowSteps <= THREADS / 32 * kWarpLines);
 struct Mail {
   // For each block, its entries (2, 0), (2, 1), (0, 2), (1, 2) and (2, 2). Row -1 has just left.
   Scalar entries[5][kFrameBlocks + kBulges + 1];
-  ChainReflector reflectors[kBulges];  // See `log_slot`.
-  Scalar betas[kBulges];               // The entry left of each block on the diagonal.
+  // Of each block on the diagonal, its reflector and the entry left of it. Whole reflectors side by
+  // side would meet in the banks.
+  Scalar taus[kBulges], firsts[kBulges], seconds[kBulges], betas[kBulges];
+
+  XL_INLINE ChainReflector reflector(int i) const { return {taus[i], firsts[i], seconds[i]}; }
+  XL_INLINE void post(int i, ChainReflector reflector, Scalar beta) {
+    taus[i] = reflector.tau, firsts[i] = reflector.v1, seconds[i] = reflector.v2, betas[i] = beta;
+  }
 
   // Blocks are numbered along the diagonals.
   static XL_INLINE int box(int i, int j) {
@@ -162,8 +168,8 @@ class Window {
 
   template <bool kDiagonal>
   XL_INLINE void move_block(int k, const Mail& in, Mail& out, ChainReflector* log) {
-    const ChainReflector right = in.reflectors[slot(j)];
-    const ChainReflector left = kDiagonal ? right : in.reflectors[slot(i)];
+    const ChainReflector right = in.reflector(j);
+    const ChainReflector left = kDiagonal ? right : in.reflector(i);
     const Triple top = right.on_row({held[0][0], held[1][0], in.entries[2][own_box]});
     const Triple middle = right.on_row({held[2][0], held[3][0], in.entries[3][own_box]});
     const Triple bottom =
@@ -196,7 +202,7 @@ class Window {
           if (p > block.first) next_beta = next.beta;
         }
       }
-      out.reflectors[slot(i)] = next.reflector, out.betas[i] = next_beta;
+      out.post(i, next.reflector, next_beta);
     } else {
       const int before = Mail::box(i, j - 1);
       out.entries[0][above] = second.x, out.entries[1][above] = third.x;
@@ -229,7 +235,7 @@ class Window {
 #pragma unroll
     for (int l = 0; l < kLaneLines; ++l)
       passing[l] = as_row(first_line + l, lane.is_last() ? place(first_line + l) : Scalar(0));
-    lane.advance(held, passing, in.reflectors);
+    lane.advance(held, passing, [&](int b) { return in.reflector(first_place() + b); });
 #pragma unroll
     for (int l = 0; l < kLaneLines; ++l) {
       const int m = first_line + l;

@@ -16,7 +16,7 @@ static_assert(sizeof(IterationStage) <= SHARED_BYTES && Workers::kScratchBytes <
 XL_KERNEL(THREADS, RESIDENT_BLOCKS)
 iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Scalar* scratch,
                  int scratch_stride, Value* scaled_values, Value* values, Status* status,
-                 int postponed_rows) {
+                 int postponed_rows, int least_window, int rows_per_window_row, int beside_from) {
   Record& record = records[blockIdx.x];
   if (!record.is_wanted) return;
   IterationStage& stage = *shared_memory<IterationStage>();
@@ -28,8 +28,9 @@ iterate_to_schur(Record* records, Scalar* hs, int n, int padded, Scalar* zs, Sca
                   postponed_rows};
   Value* const eigenvalues = own(scaled_values, n);
   if (!workers.is_leader()) {
-    workers.help();
-  } else if (iterate(stage, workers, eigenvalues)) {
+    workers.help(deflation_by(workers, eigenvalues));
+  } else if (iterate(stage, workers, {least_window, rows_per_window_row, beside_from},
+                     eigenvalues)) {
     const Team team{stage.team_scratch};
     XL_SHARE_OUT(k, team, 0, n) {
       own(values, n)[k] = unscaled_eigenvalue<Scalar>(eigenvalues[k], -record.exponent);

@@ -7,16 +7,18 @@
 // The lines are independent, so any number of warps may share them. A few lanes take each.
 //
 // Defines: BULGES, the most in a chain; LANE_BULGES, those that one lane replays; WINDOW_STEPS, the
-// steps of the chain in one window; DEFLATION_ORDER, the rows of a deflation window.
+// steps of the chain in one window; DEFLATION_ORDER, the most rows of a deflation window.
 #pragma once
 #include "_backends/gpu/core/pack.cuh"
+#include "_stages/balance/balance.cuh"
 #include "_stages/qr_iteration/double_shift.cuh"
 
 constexpr int kBulges = BULGES, kLaneBulges = LANE_BULGES, kLineLanes = kBulges / kLaneBulges;
 constexpr int kWindowSteps = WINDOW_STEPS;
 constexpr int kDeflationOrder = DEFLATION_ORDER;
 static_assert(kLaneBulges % 4 == 0 && kWindowSteps % 4 == 0);
-static_assert(kBulges % kLaneBulges == 0 && kDeflationOrder % (4 * kLineLanes) == 0);
+static_assert(kBulges % kLaneBulges == 0 && kDeflationOrder % 4 == 0);
+static_assert(kDeflationOrder % (Pack<Scalar>::kSize * kLineLanes) == 0);
 
 // first <= index < end
 struct Range {
@@ -186,6 +188,12 @@ struct SchurMatrices {
   Scalar* z;  // Null where only eigenvalues are wanted.
   int n;
 };
+
+// What the rest of H owes to early deflation of these rows of a block.
+XL_INLINE Update update_for_deflation(SchurMatrices matrices, Span block, Range rows) {
+  const Range lines = matrices.z ? Range{0, matrices.n} : Range{block.first, rows.end};
+  return {{lines.first, rows.first}, {rows.end, lines.end}, rows, {}};
+}
 
 // Calls work(line, entries) for the update's lines and Z's rows. This block is number `rank` of
 // the `blocks` that share them. Width lanes take a line; those left over get no entries.

@@ -23,12 +23,14 @@ __device__ __noinline__ void prepare_next_window(SweepStage& stage, Scalar* h, i
   reflect_next_columns(in_global_memory(h), stride, columns, entries, fronts, stage.corner);
 }
 
+// An early deflation that is under way ends just before the chain reaches its rows. That place is
+// fixed, so the bits do not depend on who is quicker.
 XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain chain) {
   const SchurMatrices matrices = workers.matrices;
   const int padded = matrices.h.row_stride;
-  const Range bounds{round_down(block.first, 4), round_up(block.last + 1, 4)};
+  Range bounds{round_down(block.first, 4), round_up(block.last + 1, 4)};
   const Range lines = matrices.z ? Range{0, padded} : bounds;
-  const Range all_fronts{bounds.first, bounds.end + kChainRows};
+  Range all_fronts{bounds.first, bounds.end + kChainRows};
   const int basis_rows = matrices.z ? padded : 0;
   const int postponed = smaller(workers.postponed_rows, basis_rows);
 
@@ -38,6 +40,15 @@ XL_INLINE void run_sweep(SweepStage& stage, Workers& workers, Span block, Chain 
     state[k] = {};
 #pragma unroll 1
   for (int front = all_fronts.first; front < all_fronts.end; front += kWindowSteps) {
+    if (const Range rows = workers.deflating_rows();
+        workers.is_deflating() && front + kWindowSteps >= rows.first) {
+      if (const int deflated = workers.finish_deflation().deflated) {
+        workers.start_change_of_basis(update_for_deflation(matrices, block, rows));
+        workers.wait();
+        block.last -= deflated;
+        bounds.end = round_up(block.last + 1, 4), all_fronts.end = bounds.end + kChainRows;
+      }
+    }
     const Range fronts{front, smaller(front + kWindowSteps, all_fronts.end)};
     __syncthreads();
     chase_window(stage, matrices.h.data, padded, block, bounds, fronts, chain, workers.board.log());

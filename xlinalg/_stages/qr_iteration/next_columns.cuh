@@ -50,7 +50,7 @@ XL_INLINE void reflect_next_columns(Scalar* h, int stride, Range columns, Range 
 #pragma unroll
     for (int t = 0; t < 4; ++t) passing[t][0] = lane.is_last() ? waiting[k + t][place] : Scalar(0);
 #pragma unroll
-    for (int t = 0; t < 4; ++t, step += kBulges) lane.advance(held, passing[t], step);
+    for (int t = 0; t < 4; ++t, step += kBulges) lane.advance(held, passing[t], lane.logged(step));
 #pragma unroll
     for (int t = 0; t < 4; ++t)
       if (lane.is_last()) waiting[k + t][place] = passing[t][0];

@@ -24,12 +24,13 @@ struct ChainLane {
   XL_INLINE bool is_last() const { return group == kLineLanes - 1; }
 
   // One step along some lines. `passing` holds what comes in, and then what is finished.
-  template <int Lines>
+  // `reflector_of` counts this lane's bulges from the hindmost.
+  template <int Lines, class ReflectorOf>
   XL_INLINE void advance(Scalar (&held)[kHeld][Lines], Scalar (&passing)[Lines],
-                         const ChainReflector* step) const {
+                         ReflectorOf reflector_of) const {
 #pragma unroll
     for (int i = 0; i < kHeld; i += 3) {
-      const ChainReflector reflector = step[(kLaneBulges - 1 - i / 3) * kLineLanes + group];
+      const ChainReflector reflector = reflector_of(i / 3);
 #pragma unroll
       for (int l = 0; l < Lines; ++l) reflector.apply(held[i][l], held[i + 1][l], held[i + 2][l]);
     }
@@ -43,6 +44,9 @@ struct ChainLane {
           warp.broadcast(is_last() ? passing[l] : finished, (warp.rank + 32 - kWarpPacks) % 32);
       passing[l] = finished;
     }
+  }
+  XL_INLINE auto logged(const ChainReflector* step) const {
+    return [=, own = step + group](int b) { return own[(kLaneBulges - 1 - b) * kLineLanes]; };
   }
 };
 
@@ -151,7 +155,7 @@ XL_INLINE void replay_packs(LinePack lines, Range entries, bool busy, Range fron
       lines.unpack(ahead, run);
       lines.load(ahead, front + 4, passing);
 #pragma unroll
-      for (int t = 0; t < 4; ++t, step += kBulges) lane.advance(held, run[t], step);
+      for (int t = 0; t < 4; ++t, step += kBulges) lane.advance(held, run[t], lane.logged(step));
       lines.store(run, front - kChainRows, passing);
     }
   }

@@ -1,6 +1,7 @@
 // Cuts the updates of H and Z into tasks, which helper blocks do while the leader goes on.
 #pragma once
 #include "_stages/general/tickets.cuh"
+#include "_stages/qr_iteration/deflation.cuh"
 #include "_stages/qr_iteration/replay.cuh"
 
 // An update, with the rows of Z that take part in it.
@@ -9,6 +10,7 @@ struct alignas(16) Job {
   Range basis_rows;
   int task_warps;
   unsigned first_ticket;
+  Span to_deflate{0, -1};  // A block, if the job is early deflation of its rows `update.entries`.
 
   XL_INLINE bool is_chain() const { return update.fronts.size() > 0; }
   // A warp takes a bundle of lines.
@@ -22,6 +24,9 @@ struct alignas(16) Job {
 // In global memory. A sweep's log follows it.
 struct alignas(128) Board {
   Job job;
+  Deflation outcome;
+  unsigned has_outcome;
+  alignas(128) ShiftPair shifts[kBulges];
   Pack<Scalar> basis[kDeflationOrder * kDeflationOrder / kPackLines];
 
   XL_INLINE ChainReflector* log() { return reinterpret_cast<ChainReflector*>(this + 1); }
@@ -83,39 +88,75 @@ class Workers {
   XL_INLINE bool start(Update update, Range basis_rows) {
     const bool has_worked = wait();
     Job job{update, basis_rows, 0, tickets.next_to_post()};
-    const int helpers = larger(1, int(gridDim.y) - 1);
+    const int helpers = larger(1, int(gridDim.y) - 1 - is_deflating());
     job.task_warps = larger(1, smaller(THREADS / 32, ceil_div(job.bundles(), helpers)));
     if (threadIdx.x == 0) board.job = job;
     tickets.post(job.tasks());
     return has_worked;
   }
-  // The same for the change to a basis in shared memory.
-  XL_INLINE void start_change_of_basis(Update update, const Transformation& transformation) {
-    __syncthreads();
-    copy_packs<kBasisPacks>(board.basis, transformation.basis);
+  // The same for the change to `basis()`.
+  XL_INLINE Pack<Scalar>* basis() { return board.basis; }
+  XL_INLINE void start_change_of_basis(Update update) {
     start(update, {0, matrices.z ? matrices.n : 0});
+  }
+
+  // The leader has `deflate(block, rows, shifts)` called, by a helper if one is free. Until
+  // `finish_deflation`, it may touch neither these rows nor the column before them below the chain.
+  template <class Deflate>
+  XL_INLINE void start_deflation(Span block, Range rows, Deflate deflate) {
+    wait();
+    if (threadIdx.x == 0) board.job = {{{}, {}, rows, {}}, {}, 0, 0, block}, board.has_outcome = 0;
+    tickets.post(1);
+    deflating = rows;
+    if (unsigned ticket; tickets.take_or_wait(ticket)) deflate_on_board(block, rows, deflate);
+  }
+  XL_INLINE bool is_deflating() const { return deflating.size() > 0; }
+  XL_INLINE Range deflating_rows() const { return deflating; }
+  XL_INLINE Deflation finish_deflation() {
+    // Bounded, since whoever has the task waits for nothing.
+    if (threadIdx.x == 0)
+      while (!load_acquire(&board.has_outcome)) pause_spinning();
+    __syncthreads();
+    deflating = {};
+    return board.outcome;
   }
 
   // The leader does what no helper has taken, and waits for the rest. Returns whether it did any
   // task, which overwrites its `Transformation`.
   XL_INLINE bool wait() {
     bool has_worked = false;
-    for (unsigned ticket; tickets.take_or_wait(ticket); has_worked = true) redeem(ticket);
+    for (unsigned ticket; tickets.take_or_wait(ticket); has_worked = true)
+      redeem(board.job, ticket);
     return has_worked;
   }
 
   // All that a helper does.
-  XL_INLINE void help() {
-    for (unsigned ticket; tickets.draw(ticket); tickets.report()) redeem(ticket);
+  template <class Deflate>
+  XL_INLINE void help(Deflate deflate) {
+    for (unsigned ticket; tickets.draw(ticket);) {
+      const Job job = board.job;
+      const bool deflates = job.to_deflate.last >= 0;
+      if (!deflates) redeem(job, ticket);
+      // For a deflation this says only that it has begun, so that the leader goes on.
+      tickets.report();
+      if (deflates) deflate_on_board(job.to_deflate, job.update.entries, deflate);
+    }
   }
 
   XL_INLINE void leave() { tickets.leave(); }
 
  private:
   Tickets tickets;
+  Range deflating{};
 
-  XL_INLINE void redeem(unsigned ticket) {
-    const Job job = board.job;
+  XL_INLINE void redeem(Job job, unsigned ticket) {
     do_task(matrices.h.data, matrices.z, matrices.n, &board, job, ticket - job.first_ticket);
+  }
+
+  template <class Deflate>
+  XL_INLINE void deflate_on_board(Span block, Range rows, Deflate deflate) {
+    const Deflation outcome = deflate(block, rows, {board.shifts, kStaleTolerance});
+    __syncthreads();
+    if (threadIdx.x == 0) board.outcome = outcome, add_release(&board.has_outcome, 1);
   }
 };
