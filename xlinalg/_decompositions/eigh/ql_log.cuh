@@ -11,7 +11,7 @@
 // The logs of a stack are interleaved, so that a warp writes whole lines.
 template <int Capacity>
 struct QlLog {
-  static constexpr int kSweepsAtOnce = 4, kGroup = kQlGroup<Capacity>;
+  static constexpr int kSweepsAtOnce = 4;
   struct alignas(smaller<int>(16, kGroup * sizeof(Real))) Group {
     Real tangents[kGroup];
   };
@@ -44,7 +44,7 @@ XL_INLINE QlProgress record_ql(Tridiagonal<Real> t, QlLog<Capacity> log) {
   const auto record = [&](int sweep, int first, int top, auto& rotations) {
     typename Log::Group group;
 #pragma unroll
-    for (int k = 0; k < Log::kGroup; ++k)
+    for (int k = 0; k < kGroup; ++k)
       group.tangents[k] = rotations[k].s * reciprocal(1 + rotations[k].c);
     log.group(sweep, top) = group;
     if (top > first) return;
@@ -74,7 +74,7 @@ struct alignas(2 * sizeof(Real)) Shears {
 template <class Team, int Rows, int Capacity>
 XL_INLINE void replay_ql(const Team& team, QlLog<Capacity> log, int sweeps, int n, Shears* scratch,
                          Real (&rows)[Rows][Capacity]) {
-  constexpr int kGroup = kQlGroup<Capacity>, kSweeps = QlLog<Capacity>::kSweepsAtOnce;
+  constexpr int kSweeps = QlLog<Capacity>::kSweepsAtOnce;
   const auto for_each_entry = [&](auto visit) {
 #pragma unroll
     for (int k = 0; k < kSweeps * Rows; ++k) visit(k, k / Rows, team.rank + k % Rows * team.size);

@@ -86,9 +86,14 @@ def _plan_parallel_jacobi(schedule: Schedule[Hermitian]) -> None:
     )
 
 
+def _ql_group(n: int) -> int:
+    """The steps between two branches. More of them overlap better, but overshoot the first row."""
+    return 2 if n <= 8 else 4
+
+
 def _log_size(job: Hermitian) -> tuple[int, int]:
     """The sweeps that a matrix's log has room for, and its bytes as `QlLog` lays them out."""
-    row = round_up(job.n - 1, 2 if job.n <= 8 else 4)
+    row = round_up(job.n - 1, _ql_group(job.n))
     room = int(_LOGGED_SWEEPS * job.n + _SPARE_SWEEPS) // 4 * 4
     return room, room * (row * job.real_dtype.itemsize + 1) + 8
 
@@ -111,6 +116,7 @@ def _plan_ql(schedule: Schedule[Hermitian]) -> None:
         "VECTORS": job.has_vectors,
         "VECTOR_TEAM": vector_team,
         "VECTOR_BLOCKS": vector_blocks,
+        "QL_GROUP": _ql_group(n),
         "QL_THREADS": schedule.facts.lanes,
     }
 

@@ -46,12 +46,16 @@ reduce(const Scalar* __restrict__ a, long long batch, int n, int lower, Real* tr
       visit(k % REDUCE_ROWS, team.rank + k % REDUCE_ROWS * kWidth, k / REDUCE_ROWS);
   };
   a += own.matrix * n * n;
-  for_each_entry([&](int, int i, int j) {
-    if (i < n && j < n && (lower ? j >= i : j <= i)) own.scratch[j * kPaddedRow + i] = a[j * n + i];
+  // Stores under the loads' own conditions would each wait for theirs before the next is issued.
+  Scalar rows[REDUCE_ROWS][CAPACITY];
+  for_each_entry([&](int r, int i, int j) {
+    rows[r][j] = i < n && j < n && (lower ? j >= i : j <= i) ? a[j * n + i] : Scalar(0);
+  });
+  for_each_entry([&](int r, int i, int j) {
+    if (i < CAPACITY) own.scratch[j * kPaddedRow + i] = rows[r][j];
   });
   team.sync();
 
-  Scalar rows[REDUCE_ROWS][CAPACITY];
   Real peak = 0;
   bool finite = true;
   for_each_entry([&](int r, int i, int j) {

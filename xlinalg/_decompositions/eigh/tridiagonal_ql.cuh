@@ -74,9 +74,7 @@ struct QlSweep {
   }
 };
 
-// Steps between two branches. More of them overlap better, but overshoot the first row.
-template <int Capacity>
-constexpr int kQlGroup = Capacity <= 8 ? 2 : 4;
+constexpr int kGroup = QL_GROUP;  // the steps between two branches
 
 struct QlProgress {
   int sweeps;
@@ -91,7 +89,6 @@ struct QlProgress {
 template <int Capacity, bool Unrolled, class R, class Rotated>
 XL_INLINE QlProgress tridiagonal_ql(Tridiagonal<R> t, int patient_sweeps, int most_sweeps,
                                     Rotated rotated) {
-  constexpr int kGroup = kQlGroup<Capacity>;
   for (int i = t.n; i < Capacity; ++i) t.d(i) = t.e(i - 1) = 0;
 
   for (int sweeps = 0, first = 0;; ++sweeps) {
