@@ -4,6 +4,7 @@
 // Out: the transposes of the projectors.
 // Scratch: `squares` and `factors`, of WIDTH x WIDTH for each block.
 #include "_stages/back_transform/reflector_blocks.cuh"
+#include "_stages/back_transform/triangular_factor.cuh"
 
 static_assert(WIDTH % kTileRows == 0 && WIDTH % kTileColumns == 0, "tiles must not leave a block");
 
@@ -22,36 +23,17 @@ overlaps(const Scalar* matrices, int ld, int n, Scalar* squares) {
       Result<Scalar>{corner, WIDTH, WIDTH - tile.row, WIDTH - tile.column});
 }
 
-// Row c of a block's `factors` gets column c of T, by forward substitution in one warp:
-// T(j, c) = tau_j (delta_jc - sum over l < j of v_j^H v_l T(l, c)).
+// Row c of a block's `factors` gets column c of T, from one warp.
 XL_KERNEL(256)
 triangles(const Scalar* __restrict__ squares, const Scalar* __restrict__ tau, int n,
           Scalar* factors) {
-  constexpr int kParts = WIDTH / 32;
-  const Warp32 warp;
   const long long task = blockIdx.x * 8LL + threadIdx.x / 32, problem = task / WIDTH;
-  const int c = task % WIDTH, blocks = blocks_of(n), first = first_of_block(n, problem % blocks);
-  squares += problem * WIDTH * WIDTH;
-  Scalar sums[kParts], taus[kParts];
-#pragma unroll
-  for (int p = 0; p < kParts; ++p) {
-    const int j = p * 32 + warp.rank, k = first + j;
-    sums[p] = Real(j == c);
-    taus[p] = k > 0 ? tau[problem / blocks * n + k] : Real(0);
-  }
-#pragma unroll
-  for (int p = 0; p < kParts; ++p) {
-#pragma unroll 4
-    for (int l = larger(c, p * 32); l < p * 32 + 32; ++l) {
-      const Scalar entry = -warp.broadcast(taus[p] * sums[p], l % 32);
-#pragma unroll
-      for (int q = p; q < kParts; ++q) {
-        const int j = q * 32 + warp.rank;
-        if (j > l) sums[q] = multiply_add(squares[l * WIDTH + j], entry, sums[q]);
-      }
-    }
-    factors[task * WIDTH + p * 32 + warp.rank] = taus[p] * sums[p];
-  }
+  const int blocks = blocks_of(n), first = first_of_block(n, problem % blocks);
+  squares += problem * WIDTH * WIDTH, tau += problem / blocks * n;
+  find_factor_column<WIDTH>(
+      task % WIDTH, WIDTH, [&](int l, int j) { return squares[l * WIDTH + j]; },
+      [&](int j) { return first + j > 0 ? tau[first + j] : Scalar(0); },
+      [&](int j, Scalar entry) { factors[task * WIDTH + j] = entry; });
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)

@@ -21,7 +21,7 @@ constexpr int kParts = ceil_div(TEAM, 32);
 // Up to this size, each block of a crew adds all the blocks' products, which saves a barrier.
 constexpr int kSmallCrew = 8;
 // Long columns are read in whole cache lines.
-constexpr int kRowAlignment = DOT_LANES == 32 ? 8 * kPack : kPack;
+constexpr int kRowAlignment = ALIGNED_PACKS * kPack;
 
 // A sum over the team, whose barrier is the caller's.
 template <class T>

@@ -81,28 +81,29 @@ struct ColumnSweep : SweepArrays {
     const Lanes<DOT_LANES, true> lanes;
     const int count = end - first, mine = team.rank / DOT_LANES;
     const int split = splits > 1 ? mine / count : 0;
+    const int span = splits > 1 ? round_up(ceil_div(packs, splits), DOT_LANES) : packs;
+    const int start = top + split * span + lanes.rank;
+    const int stop = top + smaller(packs, (split + 1) * span);
 #pragma unroll 1
     for (int turn = 0; turn < count; turn += kDotTeams) {
       const int column = turn + mine - split * count;
       const bool is_busy = column < count && split < splits;
-      const Packed* const entries = columns[first + column];
+      const Packed *entries = columns[first + column] + start, *factors = x + start;
       Scalar dot = Real(0);
 #pragma unroll 1
-      for (int p = top + split * DOT_LANES + lanes.rank; is_busy && p < top + packs;
-           p += DOT_PACKS * splits * DOT_LANES) {
-        Packed a[DOT_PACKS];
+      for (int left = is_busy ? stop - start : 0; left > 0; left -= DOT_PACKS * DOT_LANES) {
+        Packed a[DOT_PACKS] = {};
+#pragma unroll
+        for (int q = 0; q < DOT_PACKS; ++q)
+          if (q * DOT_LANES < left) a[q] = entries[q * DOT_LANES];
 #pragma unroll
         for (int q = 0; q < DOT_PACKS; ++q) {
-          const int at = p + q * splits * DOT_LANES;
-          a[q] = at < top + packs ? entries[at] : Packed{};
-        }
-#pragma unroll
-        for (int q = 0; q < DOT_PACKS; ++q) {
-          const int at = p + q * splits * DOT_LANES;
-          const Packed from_x = at < top + packs ? x[at] : Packed{};
+          if (q * DOT_LANES >= left) break;
+          const Packed from_x = factors[q * DOT_LANES];
 #pragma unroll
           for (int e = 0; e < kPack; ++e) dot = multiply_add(conj(from_x.at[e]), a[q].at[e], dot);
         }
+        entries += DOT_PACKS * DOT_LANES, factors += DOT_PACKS * DOT_LANES;
       }
       dot = lanes.sum(dot);
       if (is_busy && lanes.rank == 0) dots[turn + mine] = dot;

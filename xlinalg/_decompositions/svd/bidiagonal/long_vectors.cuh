@@ -1,14 +1,16 @@
 // Turns a bidiagonal matrix's vectors on one side into the input's, by matrix products (xUNMQR).
 //
-// A block of `width` reflectors V is I - V T V^H, and T V^H is its projector.
+// A block of `width` <= WIDEST reflectors V is I - V T V^H, and T V^H is its projector.
 //
 // In and out: as in short_vectors.cuh.
-// Who: `start_vectors` and `block_triangles` a thread for each entry and column; the others a block
-//      of threads for each tile. The last two are launched for each block, from the last.
+// Who: `start_vectors` a thread for each entry, `block_triangles` a warp for each column, and the
+//      others a block of threads for each tile. The last two are launched for each block, from the
+//      last.
 // Scratch: `squares` and `triangles` of width x width for each block, `projectors` of the
 //      reflectors' size, and `shadows` of width x count.
 #include "_backends/gpu/core/product.cuh"
 #include "_decompositions/svd/bidiagonal/starting_vectors.cuh"
+#include "_stages/back_transform/triangular_factor.cuh"
 
 #define SIDE_PARAMETERS const Scalar *reflectors, int ld, int k, int rows, int width
 
@@ -43,13 +45,13 @@ start_vectors(const Real* vectors, int are_real, long long batch, int k, int row
   result[place] = starting_entry(vectors, are_real, matrix, k, row, column);
 }
 
-// The upper triangle of V^H V. Nearly parallel reflectors would let plain sums' errors add up.
+// The lower triangle of V^H V. Nearly parallel reflectors would let plain sums' errors add up.
 XL_KERNEL(kProductThreads, 2)
 block_overlaps(SIDE_PARAMETERS, Scalar* squares) {
   const ProductTile tile(width, width);
   const int blocks = ceil_div(k, width);
   const ReflectorBlock block(tile.problem / blocks, tile.problem % blocks, ld, k, rows, width);
-  if (tile.column + kTileColumns <= tile.row || larger(tile.row, tile.column) >= block.size) return;
+  if (tile.row + kTileRows <= tile.column || larger(tile.row, tile.column) >= block.size) return;
   const auto from = [&](int j) {
     return Stored<Scalar, true>{reflectors + block.corner + 1LL * j * ld, ld, block.length,
                                 block.size - j};
@@ -60,23 +62,19 @@ block_overlaps(SIDE_PARAMETERS, Scalar* squares) {
                      block.size - tile.row, block.size - tile.column});
 }
 
-// T(j, c) = tau_j (delta_jc - the sum over l > j of v_j^H v_l T(l, c)), with a thread for each c.
+// T is upper triangular here, so its rows and columns are counted from the last.
 XL_KERNEL(256)
 block_triangles(const Scalar* __restrict__ squares, const Scalar* __restrict__ taus, int k,
                 int width, Scalar* triangles) {
   const int blocks = ceil_div(k, width), first = blockIdx.x % blocks * width;
-  const int size = smaller(width, k - first), c = threadIdx.x;
-  if (c >= size) return;
-  squares += 1LL * blockIdx.x * width * width, triangles += 1LL * blockIdx.x * width * width + c;
-  taus += 1LL * (blockIdx.x / blocks) * k + first;
-#pragma unroll 1
-  for (int j = size - 1; j >= 0; --j) {
-    Scalar sum = Real(j == c);
-#pragma unroll 8
-    for (int l = j + 1; l <= c; ++l)
-      sum = multiply_add(-squares[j * width + l], triangles[l * width], sum);
-    triangles[j * width] = taus[j] * sum;
-  }
+  const int last = smaller(width, k - first) - 1, c = blockIdx.y * 8 + threadIdx.x / 32;
+  if (c > last) return;
+  const long long corner = 1LL * blockIdx.x * width * width + last * (width + 1);
+  taus += 1LL * (blockIdx.x / blocks) * k + first + last;
+  find_factor_column<WIDEST>(
+      c, last + 1, [&](int l, int j) { return conj(squares[corner - l * width - j]); },
+      [&](int j) { return taus[-j]; },
+      [&](int j, Scalar entry) { triangles[corner - j * width - c] = entry; });
 }
 
 XL_KERNEL(kProductThreads, RESIDENT_BLOCKS)

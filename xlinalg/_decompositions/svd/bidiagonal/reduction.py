@@ -9,6 +9,8 @@ from xlinalg._backends.gpu.product import PACK_BYTES
 from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
 from xlinalg._decompositions.svd.job import Bidiagonal, Reflectors, Singular
 
+# Columns of so many packs are read in whole cache lines.
+_LONG_PACKS = 128
 _LEAST_THREADS = 64
 _SPREAD_THREADS = 512
 # The packs of the matrix for each thread of a team that holds it in shared memory.
@@ -41,9 +43,10 @@ class _Shape(NamedTuple):
 def _shape(job: Singular, team: int, crew: int) -> _Shape:
     itemsize, columns = job.dtype.itemsize, blocks_for(job.k, crew)
     packs = blocks_for(job.rows * itemsize, PACK_BYTES)
-    dot_lanes = 32 if packs >= 128 and team >= 32 else 8 if packs >= 48 and team >= 8 else 1
+    is_long = packs >= _LONG_PACKS and team >= 32
+    dot_lanes = 32 if packs > 256 and team >= 32 else 8 if packs >= 48 and team >= 8 else 1
     # Lanes that take a column each find those in different banks, if the stride is odd.
-    packs = packs | 1 if dot_lanes == 1 else round_up(packs, 8) if dot_lanes == 32 else packs
+    packs = packs | 1 if dot_lanes == 1 else round_up(packs, 8) if is_long else packs
     header = blocks_for((3 + 3 * blocks_for(team, 32)) * itemsize, PACK_BYTES)
     arrays = 2 * packs + max(packs, team) + columns * blocks_for(3 * itemsize, PACK_BYTES)
     arrays += blocks_for(max(columns, team // dot_lanes) * itemsize, PACK_BYTES)
@@ -119,6 +122,7 @@ def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape) -> No
         "TEAM": shape.team,
         "DOT_LANES": shape.dot_lanes,
         "DOT_PACKS": 8 if is_spread else 4,
+        "ALIGNED_PACKS": 8 if shape.column_packs >= _LONG_PACKS and shape.team >= 32 else 1,
         "TWO_SIDED": form.d != NULL,
         "SPREAD": is_spread,
         "FAR_ARRAYS": far_arrays,

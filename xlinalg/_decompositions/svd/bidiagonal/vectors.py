@@ -12,8 +12,11 @@ from xlinalg._decompositions.svd.job import Reflectors, Singular
 _SHORT_THREADS = 128
 _LANE_PACKS = 8
 _HELD_PACKS = 16
+_WIDEST_BLOCK = 128
 # Vectors up to these lengths stay in registers.
-SHORT_ROWS = {"f": 512, "d": 256, "F": 256, "D": 128}
+SHORT_ROWS = {"f": 512, "d": 192, "F": 256, "D": 128}
+# So do all that a warp can hold, if each processor has at most so many. Products wait longer.
+_FEW_VECTORS = 8
 # By the size of a scalar. These leave room in the registers for compensated sums.
 _TILES = {
     4: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=4),
@@ -34,8 +37,11 @@ class Side(NamedTuple):
 
 
 def transform(schedule: Schedule[Singular], side: Side) -> None:
+    job, rows = schedule.job, side.reflectors.rows
+    are_few = job.batch * side.count <= _FEW_VECTORS * schedule.facts.processors
+    fits_warp = rows * job.dtype.itemsize <= 32 * _LANE_PACKS * PACK_BYTES
+    is_short = rows <= SHORT_ROWS[job.dtype.char] or (are_few and fits_warp)
     with schedule.stage():
-        is_short = side.reflectors.rows <= SHORT_ROWS[schedule.job.dtype.char]
         (_in_registers if is_short else _by_products)(schedule, side)
 
 
@@ -64,8 +70,8 @@ def _in_registers(schedule: Schedule[Singular], side: Side) -> None:
 def _by_products(schedule: Schedule[Singular], side: Side) -> None:
     job, (entries, taus, ld, rows), count = schedule.job, side.reflectors, side.count
     batch, k, itemsize, tile = job.batch, job.k, job.dtype.itemsize, _TILES[job.dtype.itemsize]
-    module = Module("long_vectors", job.dtype, tile.defines())
-    width = min(k, 64 if k <= 512 else 128)
+    module = Module("long_vectors", job.dtype, tile.defines() | {"WIDEST": _WIDEST_BLOCK})
+    width = min(k, 64 if k <= 512 else _WIDEST_BLOCK)
     blocks, sizes = blocks_for(k, width), (ld, k, rows, width)
     layout = (count, int(side.is_transposed))
 
@@ -82,7 +88,7 @@ def _by_products(schedule: Schedule[Singular], side: Side) -> None:
     with schedule.stage():
         squares, triangles = (schedule.reserve(batch * blocks * width**2 * itemsize) for _ in "st")
         multiply("block_overlaps", batch * blocks, (width, width), entries, *sizes, squares)
-        shape = (batch * blocks, round_up(width, schedule.facts.lanes))
+        shape = ((batch * blocks, blocks_for(width, 8)), 256)
         schedule.launch(module, *shape, squares, taus, k, width, triangles, entry="block_triangles")
         arguments = (entries, *sizes, triangles, projectors)
         multiply("block_projectors", batch * blocks, (width, rows), *arguments)
