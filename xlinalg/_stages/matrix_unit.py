@@ -29,6 +29,10 @@ class UnitShape(NamedTuple):
     """For a product of two scalars: 1, or if they are complex 3 or 4."""
 
     @property
+    def threads(self) -> int:
+        return 32 * self.warps_down * self.warps_across
+
+    @property
     def rows(self) -> int:
         return self.warps_down * self.warp_rows
 
@@ -39,9 +43,11 @@ class UnitShape(NamedTuple):
     def tiles(self, rows: int, columns: int) -> int:
         return blocks_for(rows, self.rows) * blocks_for(columns, self.columns)
 
+    def defines(self) -> dict[str, int]:
+        return {name.upper(): value for name, value in zip(self._fields, self, strict=True)}
+
     def module(self, file: str, dtype: DType, **defines: int) -> Module:
-        own = {name.upper(): value for name, value in zip(self._fields, self, strict=True)}
-        return Module(file, dtype, own | defines)
+        return Module(file, dtype, self.defines() | defines)
 
     def shared_bytes(self, dtype: DType, along_depth: tuple[bool, bool]) -> int:
         """For factors of which these have adjacent k adjacent in memory."""
@@ -60,6 +66,5 @@ class UnitShape(NamedTuple):
         along_depth: tuple[bool, bool] = (False, False),
         entry: str | None = None,
     ) -> None:
-        threads = 32 * self.warps_down * self.warps_across
-        shared_bytes = self.shared_bytes(module.dtype, along_depth)
-        schedule.launch(module, blocks, threads, *arguments, entry=entry, shared_bytes=shared_bytes)
+        size = self.shared_bytes(module.dtype, along_depth)
+        schedule.launch(module, blocks, self.threads, *arguments, entry=entry, shared_bytes=size)

@@ -8,8 +8,11 @@ import scipy.linalg
 import xlinalg
 from tests import emulator
 from tests.support import matrices, matrix_functions, targets
+from tests.support.calls import task_of
 from tests.support.libraries import library_fixture
 from tests.support.matrix_functions import assert_accurate, distance, tamed
+from xlinalg._backends.gpu.schedule import schedule_for
+from xlinalg._decompositions.matrix_functions.kernels import EXPONENTIAL
 
 library = library_fixture("strict", "torch-cpu", "jax-cpu", "cupy-gpu", "torch-gpu", "jax-gpu")
 every_function = pytest.mark.parametrize("name", ["sqrtm", "logm", "expm"])
@@ -72,6 +75,17 @@ def test_families(solve, rng, name, n):
 def test_the_widest_team_and_crews(kernels, rng, name, batch, n):
     a = tamed(name, matrices.gaussian(rng, (batch, n, n), "f"))
     assert_accurate(name, a, kernels.call(getattr(xlinalg, name), a))
+
+
+@pytest.mark.parametrize("dtype", ["f", pytest.param("D", marks=pytest.mark.slow)])
+def test_exponentials_on_the_matrix_unit(rng, dtype):
+    """An odd order leaves the tiles ragged, and their rows unaligned."""
+    a = tamed("expm", matrices.gaussian(rng, (2, 99, 99), dtype))
+    a[1] = np.triu(a[1])
+    task = task_of(xlinalg.expm, dtype, 99, 2)
+    launches = schedule_for(emulator.HOPPER, EXPONENTIAL.solve.planner, task).launches
+    assert launches[-1].module.defines["ON_UNIT"]
+    assert_accurate("expm", a, targets.Emulator().call(xlinalg.expm, a))
 
 
 @every_function

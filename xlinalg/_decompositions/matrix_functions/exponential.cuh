@@ -26,12 +26,16 @@ struct Group {
   int n;
   Real weights[4];
 
-  XL_INLINE Group(const Scalar* first_power, int order, int g) : powers(first_power), n(order) {
+  // The first three powers are yet to be halved so often.
+  XL_INLINE Group(const Scalar* first_power, int order, int g, int halvings)
+      : powers(first_power), n(order) {
     double factorial = 1;
 #pragma unroll 1
     for (int k = 2; k <= 4 * g; ++k) factorial *= k;
 #pragma unroll
-    for (int k = 0; k < 4; ++k) weights[k] = Real(1 / (factorial *= 4 * g + k + 1));
+    for (int k = 0; k < 4; ++k)
+      weights[k] = Real(1 / (factorial *= 4 * g + k + 1)) *
+                   power_of_two<Real>(k < 3 ? -(k + 1) * halvings : 0);
   }
   XL_INLINE Scalar operator()(int i, int j) const {
     Scalar sum = Scalar(0);
@@ -41,6 +45,23 @@ struct Group {
     return sum;
   }
 };
+
+// Sets each entry k to entry(k). Several are found at once, since no load can pass a store.
+template <class Entry>
+XL_INLINE void fill(Workers& workers, Scalar* to, Entry entry) {
+  constexpr int kAtOnce = 4;
+  const int count = workers.n * workers.n;
+#pragma unroll 1
+  for (int first = workers.rank; first < count; first += kAtOnce * workers.size) {
+    Scalar found[kAtOnce];
+#pragma unroll
+    for (int d = 0, k = first; d < kAtOnce; ++d, k += workers.size)
+      found[d] = entry(k < count ? k : first);
+#pragma unroll
+    for (int d = 0, k = first; d < kAtOnce; ++d, k += workers.size)
+      if (k < count) to[k] = found[d];
+  }
+}
 
 template <class T>
 XL_INLINE T mean_of_diagonal(Workers& workers, const T* a) {
@@ -53,9 +74,9 @@ XL_INLINE T mean_of_diagonal(Workers& workers, const T* a) {
 XL_INLINE bool is_triangular(Workers& workers, const Scalar* a) {
   const int n = workers.n;
   bool has_lower = false, has_upper = false;
-  XL_SHARE_OUT(k, workers, 0, n * n) {
-    has_lower |= k / n > k % n && !is_zero(a[k]);
-    has_upper |= k / n < k % n && !is_zero(a[k]);
+  XL_SHARE_OUT_UNROLLED(4, k, workers, 0, n * n) {
+    const bool is_filled = !is_zero(a[k]);
+    has_lower |= is_filled & (k / n > k % n), has_upper |= is_filled & (k / n < k % n);
   }
   return !workers.any(has_lower) || !workers.any(has_upper);
 }
@@ -93,8 +114,8 @@ exponential(long long batch, int n, int crew, unsigned* barriers, double* shares
   const Scalar mean = mean_of_diagonal(workers, a);
   int squarings = larger(0, exponent_of(peak) + exponent_of(Real(n)) + 4 - kSafeExponent);
   const Real shrink = power_of_two<Real>(-squarings);
-  XL_SHARE_OUT(k, workers, 0, n * n)
-    powers[k] = a[k] * shrink - (k % (n + 1) ? Scalar(0) : mean * shrink);
+  fill(workers, powers,
+       [&](int k) { return a[k] * shrink - (k % (n + 1) ? Scalar(0) : mean * shrink); });
   workers.sync();
 #pragma unroll 1
   for (int k = 1; k < 4; ++k)
@@ -112,16 +133,15 @@ exponential(long long batch, int n, int crew, unsigned* barriers, double* shares
   // Each product moves X to the other buffer, and the last one must reach the result.
   Scalar *x = result, *spare = powers + 4 * entries;
   if ((groups - 1 + squarings) % 2) exchange(x, spare);
-  const Group last(powers, n, groups - 1);
-  XL_SHARE_OUT(k, workers, 0, n * n) {
-#pragma unroll
-    for (int p = 0; p < 4; ++p) powers[p * entries + k] *= power_of_two<Real>(-(p + 1) * halvings);
-    x[k] = last(0, k);
-  }
+  Scalar* const top = powers + 3 * entries;
+  if (halvings)
+    fill(workers, top, [&](int k) { return top[k] * power_of_two<Real>(-4 * halvings); });
+  const Group last(powers, n, groups - 1, halvings);
+  fill(workers, x, [&](int k) { return last(0, k); });
   workers.sync();
 #pragma unroll 1
   for (int g = groups - 2; g >= 0; --g) {
-    workers.multiply(powers + 3 * entries, x, spare, Group(powers, n, g));
+    workers.multiply(top, x, spare, Group(powers, n, g, halvings));
     exchange(x, spare);
   }
 
@@ -132,7 +152,7 @@ exponential(long long batch, int n, int crew, unsigned* barriers, double* shares
   for (int left = squarings; left >= 0; --left) {
     if (is_offset && (left == 0 || knows_diagonal || has_grown(workers, x))) {
       const Scalar factor = exp_of(times_power_of_two(mean, -left));
-      XL_SHARE_OUT(k, workers, 0, n * n) x[k] = (x[k] + Real(k % (n + 1) == 0)) * factor;
+      fill(workers, x, [&](int k) { return (x[k] + Real(k % (n + 1) == 0)) * factor; });
       workers.sync();
       is_offset = false;
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from xlinalg._backends.gpu.device import blocks_for
 from xlinalg._backends.gpu.method import for_orders, kernel_method, places_of
 from xlinalg._backends.gpu.product import ProductShape, product_shape
@@ -10,6 +12,7 @@ from xlinalg._core.arrays import DType
 from xlinalg._core.call import Task
 from xlinalg._stages import general, schur_form
 from xlinalg._stages.general.small import supports_small
+from xlinalg._stages.matrix_unit import UnitShape, has_matrix_unit
 
 _MOST_LANES = 16
 """Above this order a matrix gets a block, and its products go by tiles."""
@@ -17,6 +20,15 @@ _LANES_THREADS = 128
 _SHARE_BYTES = 8
 _LINE_VALUES = 4
 """The size of `Line` in spectrum.cuh, in complex numbers."""
+
+# Four real products for a complex one keep a tiny imaginary part right, as a complex step needs.
+UNIT_SHAPES = {
+    "f": UnitShape(4, 2, 32, 32, 16, 3, 2),
+    "d": UnitShape(4, 2, 32, 32, 16, 3, 2),
+    "F": UnitShape(2, 2, 32, 32, 16, 3, 2, 4),
+    "D": UnitShape(2, 2, 32, 32, 16, 2, 2, 4),
+}
+_LEAST_UNIT_ORDER = 97
 
 
 def _with_spare_registers(shape: ProductShape, dtype: DType) -> ProductShape:
@@ -28,21 +40,49 @@ def _with_spare_registers(shape: ProductShape, dtype: DType) -> ProductShape:
     return shape._replace(resident_blocks=resident // 4 * 4 or resident)
 
 
-def _launch(
-    schedule: Schedule[Task], file: str, defines: dict[str, int], *arguments: Argument
-) -> None:
-    """The kernel takes what `Workers` in workers.cuh does, the task's arrays, and `arguments`."""
-    task, facts = schedule.job, schedule.facts
-    n, batch, crew = task.n, task.batch, 1
+class _Workers(NamedTuple):
+    """The launch shape for workers.cuh."""
+
+    defines: dict[str, int]
+    threads: int
+    blocks: int
+    crew: int = 1
+    shared_bytes: int = 0
+
+
+def _ordinary_workers(schedule: Schedule[Task]) -> _Workers:
+    task = schedule.job
+    n, batch = task.n, task.batch
     if n <= _MOST_LANES:
         team = max(4, 1 << (n - 1).bit_length())
-        defines = defines | {"TEAM": team, "THREADS": _LANES_THREADS}
-        threads, blocks, shared_bytes = _LANES_THREADS, blocks_for(batch * team, _LANES_THREADS), 0
-    else:
-        shape = _with_spare_registers(product_shape(facts, task.dtype, batch, n, n), task.dtype)
-        defines = defines | {"TEAM": 0, **shape.defines()}
-        crew = min(schedule.largest_crew(batch), shape.tiles(n, n))
-        threads, blocks, shared_bytes = shape.threads, batch * crew, shape.shared_bytes(task.dtype)
+        blocks = blocks_for(batch * team, _LANES_THREADS)
+        return _Workers({"TEAM": team, "THREADS": _LANES_THREADS}, _LANES_THREADS, blocks)
+    shape = product_shape(schedule.facts, task.dtype, batch, n, n)
+    shape = _with_spare_registers(shape, task.dtype)
+    crew = min(schedule.largest_crew(batch), shape.tiles(n, n))
+    defines = {"TEAM": 0, "ON_UNIT": 0, **shape.defines()}
+    return _Workers(defines, shape.threads, batch * crew, crew, shape.shared_bytes(task.dtype))
+
+
+def _workers_on_unit(schedule: Schedule[Task]) -> _Workers:
+    task = schedule.job
+    shape = UNIT_SHAPES[task.dtype.char]
+    most = schedule.largest_crew(task.batch, shape.resident_blocks)
+    # No more blocks than finish as soon.
+    tiles = shape.tiles(task.n, task.n)
+    crew = blocks_for(tiles, blocks_for(tiles, most))
+    shared_bytes = shape.shared_bytes(task.dtype, along_depth=(True, False))
+    defines = {"TEAM": 0, "ON_UNIT": 1, **shape.defines()}
+    return _Workers(defines, shape.threads, task.batch * crew, crew, shared_bytes)
+
+
+def _launch(
+    schedule: Schedule[Task], file: str, workers: _Workers, *arguments: Argument, **defines: int
+) -> None:
+    """The kernel takes what `Workers` in workers.cuh does, the task's arrays, and `arguments`."""
+    task = schedule.job
+    n, batch, (_, threads, blocks, crew, shared_bytes) = task.n, task.batch, workers
+    defines |= workers.defines
     module, barriers = Module(file, task.dtype, defines), schedule.reserve_barriers(batch, crew)
     if crew > 1:
         words = schedule.words_since(barriers)
@@ -69,12 +109,17 @@ def _plan_from_schur_form(schedule: Schedule[Task]) -> None:
     stride = (2 + is_logarithm) * n * n + _LINE_VALUES * n
     scratch = schedule.reserve(task.batch * stride * task.complex_dtype.itemsize)
     arguments = (bases, scratch, stride, n // task.options.copies, int(is_logarithm))
-    _launch(schedule, "schur_function", {"LINE_VALUES": _LINE_VALUES}, *arguments)
+    workers = _ordinary_workers(schedule)
+    _launch(schedule, "schur_function", workers, *arguments, LINE_VALUES=_LINE_VALUES)
 
 
 def _plan_exponential(schedule: Schedule[Task]) -> None:
-    task = schedule.job
-    _launch(schedule, "exponential", {}, schedule.reserve(5 * task.batch * task.matrix_bytes))
+    task, facts = schedule.job, schedule.facts
+    # Fewer tiles than processors would be better off smaller.
+    tiles = task.batch * UNIT_SHAPES[task.dtype.char].tiles(task.n, task.n)
+    on_unit = has_matrix_unit(facts) and task.n >= _LEAST_UNIT_ORDER and tiles >= facts.processors
+    workers = _workers_on_unit(schedule) if on_unit else _ordinary_workers(schedule)
+    _launch(schedule, "exponential", workers, schedule.reserve(5 * task.batch * task.matrix_bytes))
 
 
 FROM_SCHUR_FORM = (

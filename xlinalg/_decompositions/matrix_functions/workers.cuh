@@ -1,7 +1,8 @@
 // The threads that share one matrix in global memory: TEAM lanes, or if that is zero a crew of
-// blocks in product.cuh's shape. They are a team as in team.cuh, and can also multiply matrices.
+// blocks in square_tile.cuh's shape. They are a team as in team.cuh, and can also multiply
+// matrices.
 //
-// Scratch: for a crew, a double for each block in `shares`, and product.cuh's shared memory.
+// Scratch: for a crew, a double for each block in `shares`, and the products' shared memory.
 #pragma once
 #include "_backends/gpu/core/crew.cuh"
 #include "_backends/gpu/core/matrix.cuh"
@@ -44,30 +45,9 @@ struct Workers : Lanes<TEAM> {
   }
 };
 #else
-#include "_backends/gpu/core/product.cuh"
+#include "_decompositions/matrix_functions/square_tile.cuh"
 
-constexpr int kWorkersThreads = kProductThreads, kWorkersBlocks = RESIDENT_BLOCKS;
-
-template <bool Adjoint>
-struct RightFactor : Stored<Scalar, Adjoint> {
-  XL_INLINE Scalar operator()(int k, int index) const {
-    const Scalar entry = Stored<Scalar, Adjoint>::operator()(k, index);
-    return Adjoint ? conj(entry) : entry;
-  }
-};
-
-template <class Addend>
-struct SumTile {
-  Scalar* matrix;
-  int n, top, left;
-  Addend addend;
-
-  XL_INLINE bool contains(int i, int j) const { return top + i < n && left + j < n; }
-  XL_INLINE Scalar load(int i, int j) const { return addend(top + i, left + j); }
-  XL_INLINE void store(int i, int j, Scalar old, Scalar sum) const {
-    matrix[(top + i) * n + left + j] = old + sum;
-  }
-};
+constexpr int kWorkersThreads = kSquareThreads, kWorkersBlocks = RESIDENT_BLOCKS;
 
 class Workers {
   Crew crew_;
@@ -93,14 +73,11 @@ class Workers {
 
   template <bool Adjoint = false, class Addend = NoAddend>
   XL_INLINE void multiply(const Scalar* a, const Scalar* b, Scalar* c, Addend addend = {}) {
-    const int down = ceil_div(n, kTileRows), tiles = down * ceil_div(n, kTileColumns);
+    const int down = ceil_div(n, kSquareRows), tiles = down * ceil_div(n, kSquareColumns);
 #pragma unroll 1
     for (int tile = crew_.rank; tile < tiles; tile += crew_.size) {
-      const int top = tile % down * kTileRows, left = tile / down * kTileColumns;
-      multiply_operands<Scalar>(
-          Stored<Scalar, true>{a + top * n, n, n, n - top},
-          RightFactor<Adjoint>{{b + (Adjoint ? left * n : left), n, n, n - left}}, n,
-          SumTile<Addend>{c, n, top, left, addend});
+      multiply_tile<Adjoint>(a, b, c, n, tile % down * kSquareRows, tile / down * kSquareColumns,
+                             addend);
       __syncthreads();
     }
     sync();
@@ -115,7 +92,7 @@ class Workers {
     __syncthreads();
     value = slots[0];
 #pragma unroll
-    for (int warp = 1; warp < kProductThreads / 32; ++warp) value = combine(value, slots[warp]);
+    for (int warp = 1; warp < kSquareThreads / 32; ++warp) value = combine(value, slots[warp]);
     __syncthreads();
     if (crew_.size == 1) return value;
     if (threadIdx.x == 0) shares_[crew_.rank] = value;
@@ -154,7 +131,7 @@ XL_INLINE Status checked(Workers& workers, const Scalar* a, const Scalar* x, Rea
   const Real a_scale = scale_for(a_peak), x_scale = scale_for(x_peak);
   XL_SHARE_OUT(j, workers, 0, n) {
     Scalar by_a = Scalar(0), by_x = Scalar(0);
-#pragma unroll 4
+#pragma unroll 8
     for (int i = 0; i < n; ++i) {
       const Real probe = Real(i * i % 13 + i % 3 - 5) * Real(0.125);
       by_a += a[i * n + j] * a_scale * probe, by_x += x[i * n + j] * x_scale * probe;
@@ -165,7 +142,7 @@ XL_INLINE Status checked(Workers& workers, const Scalar* a, const Scalar* x, Rea
   bool commutes = true;
   XL_SHARE_OUT(j, workers, 0, n) {
     Scalar gap = Scalar(0);
-#pragma unroll 4
+#pragma unroll 8
     for (int i = 0; i < n; ++i)
       gap +=
           scratch[2 * i] * (x[i * n + j] * x_scale) - scratch[2 * i + 1] * (a[i * n + j] * a_scale);
