@@ -72,7 +72,9 @@ def hard_stack(rng, n, dtype):
 def test_the_widest_build_serves_small_matrices_and_lapack_the_rest():
     widest = next(build for build in BUILDS if not isinstance(load(build.name), str))
     for function in (xlinalg.eigh, xlinalg.eig, xlinalg.svd, xlinalg.polar, xlinalg.pinv):
-        assert xlinalg.explain(function, np.eye(3)).method == f"simd_{widest.name}"
+        assert xlinalg.explain(function, np.zeros((5, 3, 3))).method == f"simd_{widest.name}"
+        for_a_few = "avx2" if widest.name == "avx512" else widest.name
+        assert xlinalg.explain(function, np.eye(3)).method == f"simd_{for_a_few}"
         assert xlinalg.explain(function, np.eye(64)).route == "lapack"
         assert xlinalg.explain(function, np.zeros((99, 129, 129))).route == "lapack"
     assert xlinalg.explain(xlinalg.eigh, np.zeros((99, 40, 40))).route == "simd"
@@ -94,6 +96,16 @@ def test_a_result_does_not_depend_on_the_neighbours(build, rng, dtype, call, n):
     assert bits(together, order) == bits(shuffled)
     for k in (1, 20, len(a) - 1):
         assert bits(together, k) == bits(call(a[k], errors="nan", route="simd"))
+
+
+@every_call
+@pytest.mark.parametrize("n", [3, 17])
+def test_a_short_stack_s_narrower_build_changes_no_bit(rng, dtype, call, n):
+    a = hard_stack(rng, n, dtype)
+    together = call(a, errors="nan", route="simd")
+    for first in range(0, len(a), 4):
+        few = slice(first, first + 4)
+        assert bits(together, few) == bits(call(a[few], errors="nan", route="simd"))
 
 
 @every_call

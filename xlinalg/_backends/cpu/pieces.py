@@ -24,7 +24,7 @@ MIXED_ATTEMPTS = 4
 class Cost(NamedTuple):
     """A rough fit to a solver's times. It only has to tell a tenth of a millisecond from ten."""
 
-    factor: int
+    factor: float
     """Beside the Hermitian eigenproblem."""
     blas_order: int
     """BLAS's own threads speed up one matrix by its order over this."""

@@ -17,7 +17,7 @@ from xlinalg._core.call import Stack, Task
 from xlinalg._core.decomposition import Method
 from xlinalg._core.status import Status
 
-_COST = Cost(factor=1, blas_order=200, has_matrices=True)
+_COST = Cost(factor=0.12, blas_order=200, has_matrices=True)
 # By the bytes of a real number: the series' degree, and the norm up to which its backward error is
 # a rounding error (Al-Mohy and Higham, 2011).
 _SERIES = {4: (12, 1.46), 8: (20, 1.43)}
@@ -117,11 +117,13 @@ def _solve_carefully(task: Task, stack: Stack) -> None:
 def _powers(a: Array) -> tuple[Array, Array, Array]:
     """The first four, a bound on the k-th root of each higher one's norm, and the squarings that
     bound demands. It can lie far below the norm (Al-Mohy and Higham, 2009)."""
-    powers = np.empty((4, *a.shape), a.dtype)
+    # Room for the series' terms follows. Two large arrays would make malloc return their pages to
+    # the system after every call.
+    powers = np.empty((4 + _SERIES[a.real.itemsize][0] // 4, *a.shape), a.dtype)
     powers[0] = a
     np.matmul(powers[0], powers[0], out=powers[1])
-    np.matmul(powers[:2], powers[1], out=powers[2:])
-    parts = powers[2:].view(a.real.dtype).reshape(2, len(a), -1)
+    np.matmul(powers[:2], powers[1], out=powers[2:4])
+    parts = powers[2:4].view(a.real.dtype).reshape(2, len(a), -1)
     third, fourth = np.vecdot(parts, parts)
     sizes = np.maximum(third ** (1 / 6), fourth ** (1 / 8))
     ratios = np.fmin(sizes / _SERIES[parts.itemsize][1], 2.0**_SAFE_EXPONENT)
@@ -131,10 +133,12 @@ def _powers(a: Array) -> tuple[Array, Array, Array]:
 def _series_without_identity(powers: Array, squarings: Array) -> Array:
     """For A / 2^squarings, by Paterson and Stockmeyer's scheme. The powers are overwritten."""
     real = powers.real.dtype
-    parts, (degree, _) = powers.view(real).reshape(4, len(squarings), -1), _SERIES[real.itemsize]
-    parts *= np.ldexp(real.type(1), -np.arange(1, 5)[:, None] * squarings)[..., None]
+    parts, (degree, _) = powers.view(real).reshape(len(powers), -1), _SERIES[real.itemsize]
+    scales = np.ldexp(real.type(1), -np.arange(1, 5)[:, None] * squarings)
+    parts[:4].reshape(4, len(squarings), -1)[...] *= scales[..., None]
     weights = np.array([1 / math.factorial(k) for k in range(1, degree + 1)], real).reshape(-1, 4)
-    *terms, x = (weights @ parts.reshape(4, -1)).view(powers.dtype).reshape(-1, *powers.shape[1:])
+    np.matmul(weights, parts[:4], out=parts[4:])
+    *terms, x = powers[4:]
     for term in reversed(terms):
         x = powers[3] @ x
         x += term

@@ -27,6 +27,8 @@ _MARGIN = 30
 _LEAST_BATCH = 100
 # At order 512, `host_roots` is 7 to 16% faster than SciPy, and at 256 it is 5 to 12% slower.
 _LARGEST_ORDER = 400
+# SciPy keeps the GIL, so above this order `host_roots` gains more by its threads.
+_IN_STACKS = 128
 # From here the checks would wake NumPy's BLAS, whose threads then spin while SciPy's own work.
 _THREADED_ORDER = 64
 
@@ -147,5 +149,5 @@ METHOD = Method(
     "lapack",
     "SciPy's sqrtm, checked, and lapack_driver for eigenvalues near zero or negative",
     _solve_stack,
-    prefers=lambda device, task: task.n <= _LARGEST_ORDER,
+    prefers=lambda device, task: task.n <= (_LARGEST_ORDER if task.batch == 1 else _IN_STACKS),
 )

@@ -10,6 +10,7 @@ from xlinalg._decompositions.matrix_functions import host_exponential, host_root
 
 # The kernel's double precision has the digits to spare for these.
 _MOST_SQUARINGS_IN_SINGLE = 20
+_LARGEST_ORDER = 128
 
 
 def _cubes(task: Task, if_complex: int) -> int:
@@ -27,15 +28,15 @@ def _most_squarings(task: Task) -> int:
 
 
 def _last_schur_order(task: Task, lanes: int) -> float:
-    is_one_real_root = lanes == 1 and task.call.name == "sqrtm" and task.dtype.kind == "f"
-    return (8 if _is_single(task) else 16) + (18 if is_one_real_root else 24) * lanes
+    return _LARGEST_ORDER if lanes > 1 else {"f": 40, "F": 48}.get(task.dtype.char, 64)
 
 
 def _last_exponential_order(task: Task, lanes: int) -> float:
     """BLAS multiplies faster, most of all in single precision, but its route starts slowly."""
     in_long_stacks = 6 + lanes if _is_single(task) else 6 * lanes
-    cubes_before_it_starts = 50_000 * min(lanes, 4) / (4 if task.dtype.kind == "c" else 1)
-    return max(in_long_stacks, math.cbrt(cubes_before_it_starts / max(task.batch, 1)))
+    cubes_before_it_starts = 800_000 * min(lanes, 4) / (4 if task.dtype.kind == "c" else 1)
+    in_short_stacks = math.cbrt(cubes_before_it_starts / max(task.batch, 1))
+    return max(in_long_stacks, min(in_short_stacks, 6 * lanes if _is_single(task) else 8 * lanes))
 
 
 FROM_SCHUR_FORM = Kernel(
@@ -46,6 +47,7 @@ FROM_SCHUR_FORM = Kernel(
     lambda task: task.n**2 / 10 + _cubes(task, 2) / 150,
     crossover=_last_schur_order,
     repair=lambda task, stack: host_roots.METHOD.solve(None, task, stack),
+    largest_order=_LARGEST_ORDER,
 ).methods()
 
 EXPONENTIAL = Kernel(

@@ -11,7 +11,7 @@ import numpy as np
 
 from xlinalg._backends.cpu import threads
 from xlinalg._backends.cpu.pieces import solve_chosen
-from xlinalg._backends.cpu.simd.builds import BUILDS, Build, load
+from xlinalg._backends.cpu.simd.builds import AVX2, AVX512, BUILDS, Build, load
 from xlinalg._core.arrays import Array
 from xlinalg._core.call import Layout, Stack, Task
 from xlinalg._core.decomposition import Method, Shortcut
@@ -67,8 +67,11 @@ class Kernel:
 
     def _prefers(self, build: Build, device: None, task: Task) -> bool:
         filled = build.lanes if self.is_one_by_one else min(task.batch, build.lanes)
-        # A narrower build would take the rest, and gain nothing over the widest.
-        return build is widest_build() and min(task.m, task.n) <= self.crossover(task, filled)
+        best, is_short = widest_build(), not self.is_one_by_one and task.batch <= AVX2.lanes
+        # Empty lanes take cache too. These two builds give the same bits; the baseline does not.
+        if best is AVX512 and is_short and not isinstance(load(AVX2.name), str):
+            best = AVX2
+        return build is best and min(task.m, task.n) <= self.crossover(task, filled)
 
     def _bound(self, build: Build, task: Task) -> Callable[..., bool]:
         function = getattr(load(build.name), self.name)

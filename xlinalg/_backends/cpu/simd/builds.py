@@ -14,7 +14,8 @@ class Build(NamedTuple):
     """The matrices that it solves at once."""
 
 
-BUILDS = (Build("avx512", 8), Build("avx2", 4), Build("baseline", 2))
+AVX512, AVX2 = Build("avx512", 8), Build("avx2", 4)
+BUILDS = (AVX512, AVX2, Build("baseline", 2))
 """The widest first."""
 
 
