@@ -25,6 +25,17 @@ struct Side {
   }
 };
 
+// Calls add(j, x(j, 0)) for j from `first` to `last`, and fills the last run up with zeros. The
+// compiler's own unrolling would leave a short sum to wait for each load in turn.
+template <int kUnrolled, class Add>
+XL_INLINE void for_each_term(Matrix<Value> x, int first, int last, Add add) {
+#pragma unroll 1
+  for (; first <= last; first += kUnrolled)
+#pragma unroll
+    for (int d = 0, j = first; d < kUnrolled; ++d, ++j)
+      add(smaller(j, last), j <= last ? x(j, 0) : Value(0));
+}
+
 // The null vector of beta h - alpha t for the diagonal block that starts at row `top`, in column
 // `top` of `vectors`. One thread finds it. Its largest entry ends up in [1/4, 2 kMostGrowth].
 template <int kUnrolled>
@@ -72,12 +83,10 @@ class NullVector {
   // Minus row i times the vector, from column `from` on.
   XL_INLINE Value remainder(int i, int from) const {
     Value of_h = Real(0), of_t = Real(0);
-#pragma unroll kUnrolled
-    for (int j = from; j <= bottom; ++j) {
-      const Value known = x(j, 0);
+    for_each_term<kUnrolled>(x, from, bottom, [&](int j, Value known) {
       of_h = multiply_add(side.h(i, j), known, of_h);
       of_t = multiply_add(side.t(i, j), known, of_t);
-    }
+    });
     return alpha * of_t - beta * of_h;
   }
 
@@ -150,9 +159,9 @@ XL_INLINE void transform_row(const Side& side, int i, Matrix<Value> vectors) {
     const int pairing = side.pairing(top);
     if (pairing < 0) continue;
     Value sum = Real(0);
-#pragma unroll kUnrolled
-    for (int j = 0; j <= top + pairing; ++j)
-      sum = multiply_add(side.basis(i, j), vectors(j, top), sum);
+    for_each_term<kUnrolled>(vectors.from(0, top), 0, top + pairing, [&](int j, Value known) {
+      sum = multiply_add(side.basis(i, j), known, sum);
+    });
     pack_entry(side.basis, i, top, pairing, sum);
   }
 }
