@@ -1,10 +1,17 @@
 """What the accuracy suite leaves out for n <= 32: races, batch edges and repeatability."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import xlinalg
+from tests import emulator
 from tests.support import accuracy, matrices, targets
+from tests.support.calls import task_of
+from xlinalg._backends.gpu.schedule import forget_schedules
+from xlinalg._decompositions.eigh import small
+from xlinalg._engine import routing
 
 orders = pytest.mark.parametrize("n", [3, 8, 13, 32])
 
@@ -90,3 +97,26 @@ def test_a_pair_whose_imaginary_part_underflows_stays_a_pair(kernels, rng):
     w, v = kernels.call(xlinalg.eig, a)
     accuracy.assert_eig(a, w, v)
     assert (w.imag == np.finfo("float32").tiny).any()
+
+
+@pytest.mark.parametrize("subset", [None, (1, 3)])
+def test_a_long_stack_goes_by_parts_with_the_same_bits(rng, subset, monkeypatch):
+    a = matrices.hermitian_part(matrices.gaussian(rng, (23, 6, 6), "float32"))
+    a[17, 2, 1] = np.nan
+    options = {"route": "ql", "errors": "nan", "subset_by_index": subset}
+    whole = targets.emulated().call(xlinalg.eigh, a, **options)
+    monkeypatch.setattr(small, "_BUSY_MATRICES", 1)
+    forget_schedules()
+    by_parts = targets.emulated().call(xlinalg.eigh, a, **options)
+    forget_schedules()
+    assert np.isnan(whole[0]).any(axis=1).nonzero()[0].tolist() == [17]
+    for found, expected in zip(by_parts, whole, strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_ql_takes_at_most_four_times_the_chunk_and_a_long_stack_one(dtype):
+    device = emulator.EmulatedGpu(emulator.H100)
+    for n, (batch, bound) in itertools.product(range(5, 33), [(1000, 4), (100_000, 1)]):
+        task = task_of(xlinalg.eigh, dtype, n, batch, route="ql")
+        workspace = routing.choose(device, task).workspace(device, task)
+        assert workspace <= bound * batch * task.matrix_bytes, (n, batch)

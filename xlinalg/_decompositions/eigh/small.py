@@ -26,6 +26,8 @@ _PAIRED_ROW_BYTES = 128
 _TEAM_THREADS = 64
 # A value takes about 2.2 sweeps in double precision.
 _LOGGED_SWEEPS, _SPARE_SWEEPS = 2.4, 7
+# A part of a stack has at least so many matrices for each multiprocessor.
+_MOST_PARTS, _BUSY_MATRICES = 4, 160
 
 
 class VectorTeam(NamedTuple):
@@ -99,6 +101,27 @@ def _log_size(job: Hermitian) -> tuple[int, int]:
 
 
 def _plan_ql(schedule: Schedule[Hermitian]) -> None:
+    """The logs take three times the matrices' memory, so a long stack goes by parts."""
+    job = schedule.job
+    parts = min(_MOST_PARTS, job.batch // (_BUSY_MATRICES * schedule.facts.processors))
+    size = blocks_for(job.batch, max(1, parts * job.has_vectors))
+    for first in range(0, job.batch, size):
+        with schedule.stage():
+            _plan_ql_part(schedule.about(_part_of(job, first, min(size, job.batch - first))))
+
+
+def _part_of(job: Hermitian, first: int, batch: int) -> Hermitian:
+    row_bytes = first * job.n * job.dtype.itemsize
+    return job._replace(
+        batch=batch,
+        matrices=job.matrices.plus(row_bytes * job.n),
+        values=job.values.plus(first * job.count * job.real_dtype.itemsize),
+        vectors=job.vectors.plus(row_bytes * job.count),
+        status=job.status.plus(first),
+    )
+
+
+def _plan_ql_part(schedule: Schedule[Hermitian]) -> None:
     job = schedule.job
     n, batch, itemsize, real_bytes = job.n, job.batch, job.dtype.itemsize, job.real_dtype.itemsize
     capacity = min(capacity for capacity in _TEAMS_BY_ORDER if capacity >= n)
@@ -134,18 +157,21 @@ def _plan_ql(schedule: Schedule[Hermitian]) -> None:
 
     log_room, log_bytes = _log_size(job)
     tridiagonals = schedule.reserve(batch * (2 * n + 2) * real_bytes)
-    reflectors = schedule.reserve(batch * n * (n - 1) // 2 * itemsize) if job.has_vectors else NULL
+    reflectors = (job.vectors, n * n)
+    if job.has_vectors and job.count < n:
+        step = n * (n - 1) // 2
+        reflectors = (schedule.reserve(batch * step * itemsize), step)
     logs = schedule.reserve(batch * log_bytes) if job.has_vectors else NULL
     launch(
         *("reduce", _TEAM_THREADS, team // reduce_rows, team_scratch * itemsize),
-        *(job.matrices, batch, n, int(job.lower), tridiagonals, reflectors, job.status),
+        *(job.matrices, batch, n, int(job.lower), tridiagonals, *reflectors, job.status),
     )
     spectra = (tridiagonals, batch, n, logs, log_room, job.first, job.count, job.values, job.status)
     launch("iterate", schedule.facts.lanes, 1, 2 * capacity * real_bytes, *spectra)
     if job.has_vectors:
         launch(
             *("transform", _TEAM_THREADS, vector_team, team_scratch * itemsize),
-            *(*spectra, reflectors, job.vectors),
+            *(*spectra, *reflectors, job.vectors),
         )
 
 

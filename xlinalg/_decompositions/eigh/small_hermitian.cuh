@@ -7,8 +7,8 @@
 //
 // Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal and the n - 1 entries
 // below it, at QL's scale; the exponent that took the matrix to order one; and its PowerSums there.
-// Its `reflectors` are n (n - 1) / 2 scalars. For the vectors, `iterate` leaves a log, and the
-// tridiagonal as it is after the logged sweeps.
+// Its `reflectors` are n (n - 1) / 2 scalars, which may lie where its vectors will. For those,
+// `iterate` leaves a log, and the tridiagonal as it is after the logged sweeps.
 #include "_backends/gpu/core/invariants.cuh"
 #include "_stages/back_transform/back_transform.cuh"
 #include "_stages/hermitian/ordering.cuh"
@@ -36,7 +36,7 @@ static_assert(TEAM_SCRATCH >= CAPACITY * kPaddedRow && TEAM_SCRATCH % 4 == 0);
 
 XL_KERNEL(THREADS)
 reduce(const Scalar* __restrict__ a, long long batch, int n, int lower, Real* tridiagonals,
-       Scalar* reflectors, Status* status) {
+       Scalar* reflectors, int reflector_step, Status* status) {
   constexpr int kWidth = TEAM / REDUCE_ROWS;
   const Lanes<kWidth, true> team;
   const Assignment<kWidth> own(batch, blockIdx.x);
@@ -81,7 +81,7 @@ reduce(const Scalar* __restrict__ a, long long batch, int n, int lower, Real* tr
     tridiagonals[2 * n] = given.first, tridiagonals[2 * n + 1] = given.second;
   team.sync();
 
-  reflectors = reflectors && !own.spare ? reflectors + own.matrix * (n * (n - 1) / 2) : nullptr;
+  reflectors = reflectors && !own.spare ? reflectors + own.matrix * reflector_step : nullptr;
   TridiagonalRow<Real> results[REDUCE_ROWS] = {};
   tridiagonalize(team, rows, n, own.scratch, reflectors, results);
   if (own.spare) return;
@@ -180,7 +180,8 @@ XL_INLINE void unpack_reflectors(const Scalar* __restrict__ packed, int n, Scala
 
 XL_KERNEL(THREADS, VECTOR_BLOCKS)
 transform(Real* tridiagonals, long long batch, int n, void* logs, int log_room, int first,
-          int count, Real* values, Status* status, const Scalar* reflectors, Scalar* vectors) {
+          int count, Real* values, Status* status, const Scalar* reflectors, int reflector_step,
+          Scalar* vectors) {
 #if VECTORS
   const VectorTeam team;
   // Backwards, since the logs written last are still in the cache.
@@ -238,7 +239,7 @@ transform(Real* tridiagonals, long long batch, int n, void* logs, int log_room, 
   for_each_entry([&](int r, int, int i) { columns[r][i] = staged(sources[r], i); });
   team.sync();
 
-  unpack_reflectors(reflectors + own.matrix * (n * (n - 1) / 2), n, own.scratch);
+  unpack_reflectors(reflectors + own.matrix * reflector_step, n, own.scratch);
   team.sync();
   back_transform(columns, n, own.scratch, own.scratch + CAPACITY * CAPACITY);
   vectors += own.matrix * n * count;
