@@ -25,6 +25,10 @@ class DeviceFacts(NamedTuple):
     processors: int
     total_bytes: int
 
+    def blocks_with(self, shared_bytes: int) -> int:
+        """How many such blocks a processor has room for. The driver adds 1 kB to each."""
+        return self.shared_bytes // (shared_bytes + 1024)
+
 
 class Kernel(Protocol):
     """On a device that can record, it also has the driver's `handle`."""

@@ -303,12 +303,14 @@ def _fitted(facts: DeviceFacts, dtype: DType, chain: Chain) -> Chain:
     """The chain within this device's limits, with all the registers that shared memory leaves."""
     chain = chain._replace(threads=max(chain.threads, facts.lanes))
     # A narrower window costs less than a block that has no room.
-    room = facts.shared_bytes // chain.resident_blocks - 1024
-    while chain.deflation_order > 32 and chain.shared_bytes(dtype) > room:
+    while (
+        chain.deflation_order > 32
+        and facts.blocks_with(chain.shared_bytes(dtype)) < chain.resident_blocks
+    ):
         chain = chain._replace(deflation_order=chain.deflation_order - _WINDOW_STEP[dtype.char])
     if chain.shared_bytes(dtype) > facts.shared_bytes:
         chain = CHAINS["cramped"]
-    fitting = max(1, facts.shared_bytes // (chain.shared_bytes(dtype) + 1024))
+    fitting = max(1, facts.blocks_with(chain.shared_bytes(dtype)))
     return chain._replace(resident_blocks=min(chain.resident_blocks, fitting))
 
 

@@ -69,7 +69,7 @@ class Kernel:
         filled = build.lanes if self.is_one_by_one else min(task.batch, build.lanes)
         best, is_short = widest_build(), not self.is_one_by_one and task.batch <= AVX2.lanes
         # Empty lanes take cache too. These two builds give the same bits; the baseline does not.
-        if best is AVX512 and is_short and not isinstance(load(AVX2.name), str):
+        if best is AVX512 and is_short and _runs_here(AVX2):
             best = AVX2
         return build is best and min(task.m, task.n) <= self.crossover(task, filled)
 
@@ -130,7 +130,11 @@ class Kernel:
 
 def widest_build() -> Build | None:
     """Of those that are compiled and run here."""
-    return next((build for build in BUILDS if not isinstance(load(build.name), str)), None)
+    return next(filter(_runs_here, BUILDS), None)
+
+
+def _runs_here(build: Build) -> bool:
+    return not isinstance(load(build.name), str)
 
 
 def _padded(arrays: tuple[Array, ...], length: int) -> list[Any]:

@@ -47,7 +47,7 @@ def plan(schedule: Schedule[Task]) -> None:
     teams, lines = facts.lanes // team, blocks_for(capacity, team)
     defines = {"TEAM": team, "LINES": lines, "LINE": line, "STAGE_BYTES": stage}
     # All the registers that shared memory leaves.
-    blocks = min(16, round_up(facts.shared_bytes // (teams * shared_step + 1024) or 1, 4))
+    blocks = min(16, round_up(facts.blocks_with(teams * shared_step) or 1, 4))
     module = Module("qz", task.dtype, defines | {"SHARED_BASES": shares_bases, "BLOCKS": blocks})
 
     factor, is_shared = NULL, task.operands[1].is_shared

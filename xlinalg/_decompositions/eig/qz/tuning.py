@@ -85,7 +85,7 @@ def iteration(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Iteration
     wanted = 0 if n > (96 if load <= 2 else 192) else 1 if load <= 4 or n > 96 else 2
     for choice in choices[wanted:]:
         # All the registers that shared memory leaves.
-        if fitting := facts.shared_bytes // (choice.defines(dtype)["STAGE_BYTES"] + 1024):
+        if fitting := facts.blocks_with(choice.defines(dtype)["STAGE_BYTES"]):
             return choice._replace(blocks=min(choice.blocks, fitting))
     return choices[-1]
 

@@ -29,6 +29,7 @@ class _Shape(NamedTuple):
     team: int
     crew: int
     dot_lanes: int
+    aligned_packs: int
     column_packs: int
     header_packs: int
     array_packs: int
@@ -43,14 +44,14 @@ class _Shape(NamedTuple):
 def _shape(job: Singular, team: int, crew: int) -> _Shape:
     itemsize, columns = job.dtype.itemsize, blocks_for(job.k, crew)
     packs = blocks_for(job.rows * itemsize, PACK_BYTES)
-    is_long = packs >= _LONG_PACKS and team >= 32
+    aligned = 8 if packs >= _LONG_PACKS and team >= 32 else 1
     dot_lanes = 32 if packs > 256 and team >= 32 else 8 if packs >= 48 and team >= 8 else 1
     # Lanes that take a column each find those in different banks, if the stride is odd.
-    packs = packs | 1 if dot_lanes == 1 else round_up(packs, 8) if is_long else packs
+    packs = packs | 1 if dot_lanes == 1 else round_up(packs, aligned)
     header = blocks_for((3 + 3 * blocks_for(team, 32)) * itemsize, PACK_BYTES)
     arrays = 2 * packs + max(packs, team) + columns * blocks_for(3 * itemsize, PACK_BYTES)
     arrays += blocks_for(max(columns, team // dot_lanes) * itemsize, PACK_BYTES)
-    return _Shape(team, crew, dot_lanes, packs, header, arrays, columns)
+    return _Shape(team, crew, dot_lanes, aligned, packs, header, arrays, columns)
 
 
 def _resident_packs(shape: _Shape) -> int:
@@ -122,7 +123,7 @@ def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape) -> No
         "TEAM": shape.team,
         "DOT_LANES": shape.dot_lanes,
         "DOT_PACKS": 8 if is_spread else 4,
-        "ALIGNED_PACKS": 8 if shape.column_packs >= _LONG_PACKS and shape.team >= 32 else 1,
+        "ALIGNED_PACKS": shape.aligned_packs,
         "TWO_SIDED": form.d != NULL,
         "SPREAD": is_spread,
         "FAR_ARRAYS": far_arrays,
