@@ -22,7 +22,7 @@ ORDERS = (24, 32, 40, 48, 64, 96, 128)
 
 def run(selection: Selection) -> Iterator[Row]:
     for cell in itertools.product(CALLS, LENGTHS, ORDERS, DTYPES):
-        if selection.wants(*cell) and (cell[2] <= 64 or cell[0].startswith("eig")):
+        if selection.wants(*cell) and (cell[2] <= 64 or cell[0] not in ("svd", "expm")):
             yield compare(*cell)
 
 
