@@ -117,7 +117,7 @@ def test_a_jordan_block(solve, rng, name, series):
     assert_close(found, np.tensordot(series * 1e6 ** np.arange(4), steps, 1))
 
 
-@pytest.mark.parametrize("n", [2, 7])
+@pytest.mark.parametrize("n", [2, 7, 27])
 def test_a_covariance_of_low_rank_has_its_root(solve, rng, n):
     q = unitary(rng, (40, n, n), solve.dtype)
     factor = q[..., : n // 2] * rng.uniform(0.5, 2, (40, 1, n // 2))
@@ -254,10 +254,44 @@ def test_a_wrong_product_is_noticed(rng, name, monkeypatch):
         target.call(getattr(xlinalg, name), a)
 
 
-def test_an_inaccurate_root_from_scipy_is_found_again(lapack_only, rng, monkeypatch):
-    a, root = tamed("sqrtm", rng.standard_normal((3, 5, 5))), scipy.linalg.sqrtm
+@pytest.mark.parametrize("batch", [1, 3])
+def test_an_inaccurate_root_from_scipy_is_found_again(lapack_only, rng, monkeypatch, batch):
+    a, root = tamed("sqrtm", rng.standard_normal((batch, 5, 5))), scipy.linalg.sqrtm
     monkeypatch.setattr(scipy.linalg, "sqrtm", lambda x: root(x) * (1 + 1e-11))
     assert_accurate("sqrtm", a, xlinalg.sqrtm(a))
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_root_on_which_scipys_lapack_does_not_converge(lapack_only, batch):
+    weak = np.zeros((5, 5))
+    weak[[0, 2, 4, 4], [3, 1, 0, 3]] = 1.2041128e-06
+    turn = [[0, 1], [-1, 0]]
+    a = np.float32([1.250003 * np.eye(5) + scipy.linalg.block_diag(turn, turn, 0) + weak] * batch)
+    assert_accurate("sqrtm", a, xlinalg.sqrtm(a))
+
+
+@pytest.mark.parametrize("name", ["sqrtm", "expm"])
+def test_a_lone_matrix_fares_as_in_a_stack(lapack_only, rng, dtype, name):
+    """It takes a shortcut, which must hand on whatever needs care."""
+    q, limits = unitary(rng, (6, 6), dtype), np.finfo(dtype)
+    low_rank, indefinite = (q * w @ q.conj().T for w in ([0, 0, 0, 1, 2, 3], [-3, -2, -1, 1, 2, 3]))
+    plain = tamed(name, matrices.gaussian(rng, (6, 6), dtype))
+    scaled = (plain * scale for scale in (limits.tiny * 2**12, limits.max / 2**12, 1e3, np.nan))
+    hermitian, skew = (indefinite + indefinite.conj().T) / 2, 1e4 * (plain - plain.conj().T)
+    a = np.array([plain, low_rank, hermitian, skew, *scaled], dtype)
+    function = getattr(xlinalg, name)
+    for matrix, expected in zip(a, function(a, errors="nan"), strict=True):
+        found = function(matrix, errors="nan")
+        assert found.dtype == dtype
+        if np.isnan(expected).all():
+            assert np.isnan(found).all()
+        else:
+            assert np.abs(found - expected).max() <= 600 * limits.eps * np.abs(expected).max()
+
+
+def test_a_lone_exponential_that_overflows_in_few_squarings_fails(lapack_only):
+    with pytest.raises(xlinalg.LinAlgError, match="overflow"):
+        xlinalg.expm(np.diag(np.float32([100] + [0] * 69)))
 
 
 @every_function

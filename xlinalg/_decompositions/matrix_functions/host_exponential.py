@@ -6,15 +6,16 @@ can lose every digit far from normal matrices, so they get only those that are k
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
 
 from xlinalg._backends.cpu.pieces import Cost, solve_again, solve_chosen
 from xlinalg._backends.cpu.spread import spread
-from xlinalg._core.arrays import Array
-from xlinalg._core.call import Stack, Task
-from xlinalg._core.decomposition import Method
+from xlinalg._core.arrays import Array, DType
+from xlinalg._core.call import Layout, Stack, Task
+from xlinalg._core.decomposition import Method, Shortcut
 from xlinalg._core.status import Status
 
 _COST = Cost(factor=0.12, blas_order=200, has_matrices=True)
@@ -23,6 +24,7 @@ _COST = Cost(factor=0.12, blas_order=200, has_matrices=True)
 _SERIES = {4: (12, 1.46), 8: (20, 1.43)}
 # For fewer matrices, and fewer bytes in all, SciPy's loop costs less than our calls to NumPy.
 _LEAST_BATCH, _LEAST_BYTES = 10, 2**15
+_LARGEST_SHORT_ORDER = 96
 _PADE_REACH = 4
 """Up to this norm, SciPy does not square."""
 _MOST_DEPARTURE = 8
@@ -34,6 +36,23 @@ _SAFE_EXPONENT = 120
 def harmless_squarings(n: int) -> int:
     """So many leave the error within 100 n eps."""
     return 2 + n.bit_length()
+
+
+def _shortcut(layout: Layout) -> Shortcut | None:
+    """For one matrix that needs no special care, without the steps that sort a stack."""
+    task, ((shape, dtype),) = layout.task, layout.outputs
+    if task.batch > 1 or task.n > _LARGEST_SHORT_ORDER:
+        return None
+
+    @np.errstate(all="ignore")
+    def solve(given: Array) -> tuple[Array] | None:
+        powers, _, squarings = _powers(np.asarray(given, dtype).reshape(1, task.n, task.n))
+        if squarings[0] > harmless_squarings(task.n):
+            return None
+        x = _by_series(powers, squarings).reshape(shape)
+        return (x,) if np.isfinite(x).all() else None
+
+    return solve
 
 
 def _solve(task: Task, stack: Stack) -> None:
@@ -77,12 +96,12 @@ def _by_pade(a: Array) -> Array:
 def _by_series(powers: Array, squarings: Array) -> Array:
     x = _series_without_identity(powers, squarings)
     _diagonal(x)[...] += 1
-    for done in range(squarings.max()):
-        if (wanted := squarings > done).all():
-            x = x @ x
-        else:
-            part = x[wanted]
-            x[wanted] = part @ part
+    counts = squarings.tolist()
+    for _ in range(min(counts)):
+        x = x @ x
+    for done in range(min(counts), max(counts)):
+        part = x[wanted := squarings > done]
+        x[wanted] = part @ part
     return x
 
 
@@ -133,16 +152,21 @@ def _powers(a: Array) -> tuple[Array, Array, Array]:
 def _series_without_identity(powers: Array, squarings: Array) -> Array:
     """For A / 2^squarings, by Paterson and Stockmeyer's scheme. The powers are overwritten."""
     real = powers.real.dtype
-    parts, (degree, _) = powers.view(real).reshape(len(powers), -1), _SERIES[real.itemsize]
+    parts = powers.view(real).reshape(len(powers), -1)
     scales = np.ldexp(real.type(1), -np.arange(1, 5)[:, None] * squarings)
     parts[:4].reshape(4, len(squarings), -1)[...] *= scales[..., None]
-    weights = np.array([1 / math.factorial(k) for k in range(1, degree + 1)], real).reshape(-1, 4)
-    np.matmul(weights, parts[:4], out=parts[4:])
+    np.matmul(_weights(real), parts[:4], out=parts[4:])
     *terms, x = powers[4:]
     for term in reversed(terms):
         x = powers[3] @ x
         x += term
     return x
+
+
+@functools.cache
+def _weights(real: DType) -> Array:
+    degree, _ = _SERIES[real.itemsize]
+    return np.array([1 / math.factorial(k) for k in range(1, degree + 1)], real).reshape(-1, 4)
 
 
 def _diagonal(a: Array) -> Array:
@@ -161,4 +185,5 @@ METHOD = Method(
     "lapack",
     "Taylor's series and squarings in BLAS, or SciPy's expm where that suits the matrix",
     lambda device, task, stack: spread(_solve, task, stack, _COST),
+    shortcut=_shortcut,
 )

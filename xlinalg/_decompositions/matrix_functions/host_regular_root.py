@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,8 +16,8 @@ from xlinalg._backends.cpu import threads
 from xlinalg._backends.cpu.pieces import solve_again
 from xlinalg._backends.cpu.spread import spread
 from xlinalg._core.arrays import Array, DType
-from xlinalg._core.call import Stack, Task
-from xlinalg._core.decomposition import Method
+from xlinalg._core.call import Layout, Stack, Task
+from xlinalg._core.decomposition import Method, Shortcut
 from xlinalg._decompositions.matrix_functions import host_roots
 from xlinalg._stages.schur_form.host import COST
 
@@ -31,6 +32,8 @@ _LARGEST_ORDER = 400
 _IN_STACKS = 128
 # From here the checks would wake NumPy's BLAS, whose threads then spin while SciPy's own work.
 _THREADED_ORDER = 64
+# Above this, keeping BLAS's threads asleep gains more than the shortcut does.
+_LARGEST_SHORT_ORDER = 96
 
 
 def _solve_stack(device: None, task: Task, stack: Stack) -> None:
@@ -39,6 +42,49 @@ def _solve_stack(device: None, task: Task, stack: Stack) -> None:
         threads.without_blas_threads(solve)
     else:
         solve()
+
+
+def _shortcut(layout: Layout) -> Shortcut | None:
+    """`_solve` for one matrix, of whose time the calls to NumPy would take up to a third."""
+    task, ((shape, dtype),) = layout.task, layout.outputs
+    if task.batch > 1 or not 2 < task.n <= _LARGEST_SHORT_ORDER:
+        return None
+    from scipy.linalg import get_blas_funcs, get_lapack_funcs
+
+    gemv, nrm2, dotc = get_blas_funcs(("gemv", "nrm2", "dotc"), dtype=dtype)
+    gesv, probe = get_lapack_funcs("gesv", dtype=dtype), _probe(task.n, dtype)
+    most, allowed = _least_singular_value(task) ** -2, _allowed_residual(task) / task.n**0.5
+
+    def squares(x: Array) -> float:
+        return float(dotc(entries := x.ravel(), entries).real)
+
+    def solve(given: Array) -> tuple[Array] | None:
+        a = np.ascontiguousarray(given, dtype).reshape(1, task.n, task.n)
+        if not math.isfinite(size := squares(a)):
+            return None
+        # To BLAS, both matrices are transposed.
+        _, _, image, is_singular = gesv(a[0].T, probe)
+        if is_singular or not size * squares(image) < most:
+            return None
+        if (x := _root_by_scipy(a)).dtype != dtype:
+            return None
+        residual = gemv(1, x[0].T, gemv(1, x[0].T, probe), -1, gemv(1, a[0].T, probe))
+        is_root = nrm2(residual) < allowed * squares(x) < math.inf
+        if is_root and (dtype.kind == "f" or _keeps_structure(task, a, x)):
+            return (x.reshape(shape),)
+        return None
+
+    return solve
+
+
+def _least_singular_value(task: Task) -> float:
+    """Beside the Frobenius norm, as one vector estimates it."""
+    return _MARGIN * host_roots.rounding_unit(task)
+
+
+def _allowed_residual(task: Task) -> float:
+    """Beside the sum of the root's squares."""
+    return 10 * task.n * float(np.finfo(task.dtype).eps)
 
 
 def _solve(task: Task, stack: Stack) -> None:
@@ -71,7 +117,7 @@ def _squares(x: Array) -> Array:
 
 
 def _is_far_from_singular(task: Task, a: Array) -> Array:
-    least = _MARGIN * host_roots.rounding_unit(task)
+    least = _least_singular_value(task)
     if task.n == 2:
         return np.abs(_determinant(a)) > least * _squares(a)
     if task.n in (3, 4) and task.batch >= _LEAST_BATCH:
@@ -121,7 +167,11 @@ def _root_of_order_two(a: Array) -> Array:
 def _root_by_scipy(a: Array) -> Array:
     import scipy.linalg
 
-    return scipy.linalg.sqrtm(a)
+    try:
+        return scipy.linalg.sqrtm(a)
+    except np.linalg.LinAlgError:
+        # LAPACK has not converged on one of them, and SciPy does not say which.
+        return np.full_like(a, np.nan)
 
 
 def _is_root(task: Task, a: Array, x: Array) -> Array:
@@ -129,7 +179,7 @@ def _is_root(task: Task, a: Array, x: Array) -> Array:
     n, probe = task.n, _probe(task.n, task.dtype)
     by_a, by_x = ((y.reshape(-1, n) @ probe).reshape(-1, n) for y in (a, x))
     residual = np.einsum("ki->k", np.abs(np.einsum("kij,kj->ki", x, by_x) - by_a))
-    is_root = residual < 10 * n * np.finfo(x.dtype).eps * _squares(x)
+    is_root = residual < _allowed_residual(task) * _squares(x)
     return is_root if task.dtype.kind == "f" else is_root & _keeps_structure(task, a, x)
 
 
@@ -150,4 +200,5 @@ METHOD = Method(
     "SciPy's sqrtm, checked, and lapack_driver for eigenvalues near zero or negative",
     _solve_stack,
     prefers=lambda device, task: task.n <= (_LARGEST_ORDER if task.batch == 1 else _IN_STACKS),
+    shortcut=_shortcut,
 )

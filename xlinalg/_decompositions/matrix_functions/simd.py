@@ -11,6 +11,8 @@ from xlinalg._decompositions.matrix_functions import host_exponential, host_root
 # The kernel's double precision has the digits to spare for these.
 _MOST_SQUARINGS_IN_SINGLE = 20
 _LARGEST_ORDER = 128
+# For each lane, the sum of n^3 by which `expm`'s kernel is ahead when BLAS's route has started.
+_HEAD_STARTS = {"f": 90_000, "d": 250_000, "F": 33_000, "D": 75_000}
 
 
 def _cubes(task: Task, if_complex: int) -> int:
@@ -28,15 +30,19 @@ def _most_squarings(task: Task) -> int:
 
 
 def _last_schur_order(task: Task, lanes: int) -> float:
-    return _LARGEST_ORDER if lanes > 1 else {"f": 40, "F": 48}.get(task.dtype.char, 64)
+    if lanes > 1:
+        return _LARGEST_ORDER
+    if task.call.name == "sqrtm":
+        return {"f": 24, "D": 60}.get(task.dtype.char, 40)
+    return {"f": 40, "F": 48}.get(task.dtype.char, 64)
 
 
 def _last_exponential_order(task: Task, lanes: int) -> float:
     """BLAS multiplies faster, most of all in single precision, but its route starts slowly."""
     in_long_stacks = 6 + lanes if _is_single(task) else 6 * lanes
-    cubes_before_it_starts = 800_000 * min(lanes, 4) / (4 if task.dtype.kind == "c" else 1)
-    in_short_stacks = math.cbrt(cubes_before_it_starts / max(task.batch, 1))
-    return max(in_long_stacks, min(in_short_stacks, 6 * lanes if _is_single(task) else 8 * lanes))
+    # For one matrix it starts in half the time.
+    head_start = lanes * _HEAD_STARTS[task.dtype.char] / max(task.batch, 2)
+    return math.cbrt(in_long_stacks**3 + head_start)
 
 
 FROM_SCHUR_FORM = Kernel(
