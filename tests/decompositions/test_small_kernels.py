@@ -1,7 +1,5 @@
 """What the accuracy suite leaves out for n <= 32: races, batch edges and repeatability."""
 
-import itertools
-
 import numpy as np
 import pytest
 
@@ -9,8 +7,6 @@ import xlinalg
 from tests import emulator
 from tests.support import accuracy, matrices, targets
 from tests.support.calls import task_of
-from xlinalg._backends.gpu.schedule import forget_schedules
-from xlinalg._decompositions.eigh import small
 from xlinalg._engine import routing
 
 orders = pytest.mark.parametrize("n", [3, 8, 13, 32])
@@ -99,24 +95,19 @@ def test_a_pair_whose_imaginary_part_underflows_stays_a_pair(kernels, rng):
     assert (w.imag == np.finfo("float32").tiny).any()
 
 
-@pytest.mark.parametrize("subset", [None, (1, 3)])
-def test_a_long_stack_goes_by_parts_with_the_same_bits(rng, subset, monkeypatch):
-    a = matrices.hermitian_part(matrices.gaussian(rng, (23, 6, 6), "float32"))
-    a[17, 2, 1] = np.nan
-    options = {"route": "ql", "errors": "nan", "subset_by_index": subset}
-    whole = targets.emulated().call(xlinalg.eigh, a, **options)
-    monkeypatch.setattr(small, "_BUSY_MATRICES", 1)
-    forget_schedules()
-    by_parts = targets.emulated().call(xlinalg.eigh, a, **options)
-    forget_schedules()
-    assert np.isnan(whole[0]).any(axis=1).nonzero()[0].tolist() == [17]
-    for found, expected in zip(by_parts, whole, strict=True):
-        np.testing.assert_array_equal(found, expected)
+@pytest.mark.parametrize("n", [6, 13])
+def test_a_subset_has_the_bits_of_the_whole(rng, n):
+    """Only the whole has room in its result for what QL hands from kernel to kernel."""
+    a = matrices.hermitian_part(matrices.gaussian(rng, (23, n, n), "float32"))
+    whole = targets.emulated().call(xlinalg.eigh, a, route="ql")
+    subset = targets.emulated().call(xlinalg.eigh, a, route="ql", subset_by_index=(1, 3))
+    for found, expected in zip(subset, whole, strict=True):
+        np.testing.assert_array_equal(found, expected[..., 1:4])
 
 
-def test_ql_takes_at_most_four_times_the_chunk_and_a_long_stack_one(dtype):
+def test_the_workspace_of_ql_is_bounded(dtype):
     device = emulator.EmulatedGpu(emulator.H100)
-    for n, (batch, bound) in itertools.product(range(5, 33), [(1000, 4), (100_000, 1)]):
-        task = task_of(xlinalg.eigh, dtype, n, batch, route="ql")
+    for n in range(5, 33):
+        task = task_of(xlinalg.eigh, dtype, n, 1000, route="ql")
         workspace = routing.choose(device, task).workspace(device, task)
-        assert workspace <= bound * batch * task.matrix_bytes, (n, batch)
+        assert workspace <= (1 if n <= 8 else 4) * task.batch * task.matrix_bytes, n

@@ -8,6 +8,7 @@ from xlinalg._backends.gpu.device import Gpu, blocks_for, round_up
 from xlinalg._backends.gpu.method import for_orders, kernel_method
 from xlinalg._backends.gpu.schedule import (
     NULL,
+    Address,
     Argument,
     Module,
     Schedule,
@@ -26,8 +27,10 @@ _PAIRED_ROW_BYTES = 128
 _TEAM_THREADS = 64
 # A value takes about 2.2 sweeps in double precision.
 _LOGGED_SWEEPS, _SPARE_SWEEPS = 2.4, 7
-# A part of a stack has at least so many matrices for each multiprocessor.
-_MOST_PARTS, _BUSY_MATRICES = 4, 160
+# Up to here one thread's registers hold the vectors, which take a third of a log's memory.
+_LARGEST_UNLOGGED_ORDER = 8
+# QL's steps between two branches. More of them overlap better, but overshoot the first row.
+_LOGGED_GROUP = 4
 
 
 class VectorTeam(NamedTuple):
@@ -88,40 +91,32 @@ def _plan_parallel_jacobi(schedule: Schedule[Hermitian]) -> None:
     )
 
 
-def _ql_group(n: int) -> int:
-    """The steps between two branches. More of them overlap better, but overshoot the first row."""
-    return 2 if n <= 8 else 4
+def _reserve_for_vectors(schedule: Schedule[Hermitian]) -> tuple[tuple[Address, int], Address, int]:
+    """The reflectors with their step, and the logs with their room.
 
+    One of the two waits where the vectors will be written, if all of those are wanted.
+    """
+    job = schedule.job
+    n, itemsize, real_bytes = job.n, job.dtype.itemsize, job.real_dtype.itemsize
+    room = int(_LOGGED_SWEEPS * n + _SPARE_SWEEPS) // 4 * 4
+    if not job.has_vectors:
+        return (NULL, 0), NULL, room
 
-def _log_size(job: Hermitian) -> tuple[int, int]:
-    """The sweeps that a matrix's log has room for, and its bytes as `QlLog` lays them out."""
-    row = round_up(job.n - 1, _ql_group(job.n))
-    room = int(_LOGGED_SWEEPS * job.n + _SPARE_SWEEPS) // 4 * 4
-    return room, room * (row * job.real_dtype.itemsize + 1) + 8
+    def place(entries: int, *, in_result: bool) -> tuple[Address, int]:
+        if in_result and job.count == n:
+            return job.vectors, n * n
+        return schedule.reserve(job.batch * entries * itemsize), entries
+
+    is_logged = n > _LARGEST_UNLOGGED_ORDER
+    reflectors = place(n * (n - 1) // 2, in_result=is_logged)
+    if not is_logged:
+        return reflectors, place(n * n, in_result=True)[0], room
+    # As `QlLog` lays it out.
+    log_bytes = room * (round_up(n - 1, _LOGGED_GROUP) * real_bytes + 1) + 8
+    return reflectors, schedule.reserve(job.batch * log_bytes), room
 
 
 def _plan_ql(schedule: Schedule[Hermitian]) -> None:
-    """The logs take three times the matrices' memory, so a long stack goes by parts."""
-    job = schedule.job
-    parts = min(_MOST_PARTS, job.batch // (_BUSY_MATRICES * schedule.facts.processors))
-    size = blocks_for(job.batch, max(1, parts * job.has_vectors))
-    for first in range(0, job.batch, size):
-        with schedule.stage():
-            _plan_ql_part(schedule.about(_part_of(job, first, min(size, job.batch - first))))
-
-
-def _part_of(job: Hermitian, first: int, batch: int) -> Hermitian:
-    row_bytes = first * job.n * job.dtype.itemsize
-    return job._replace(
-        batch=batch,
-        matrices=job.matrices.plus(row_bytes * job.n),
-        values=job.values.plus(first * job.count * job.real_dtype.itemsize),
-        vectors=job.vectors.plus(row_bytes * job.count),
-        status=job.status.plus(first),
-    )
-
-
-def _plan_ql_part(schedule: Schedule[Hermitian]) -> None:
     job = schedule.job
     n, batch, itemsize, real_bytes = job.n, job.batch, job.dtype.itemsize, job.real_dtype.itemsize
     capacity = min(capacity for capacity in _TEAMS_BY_ORDER if capacity >= n)
@@ -139,7 +134,8 @@ def _plan_ql_part(schedule: Schedule[Hermitian]) -> None:
         "VECTORS": job.has_vectors,
         "VECTOR_TEAM": vector_team,
         "VECTOR_BLOCKS": vector_blocks,
-        "QL_GROUP": _ql_group(n),
+        "LOGGED": n > _LARGEST_UNLOGGED_ORDER,
+        "QL_GROUP": _LOGGED_GROUP if n > _LARGEST_UNLOGGED_ORDER else 2,
         "QL_THREADS": schedule.facts.lanes,
     }
 
@@ -155,13 +151,8 @@ def _plan_ql_part(schedule: Schedule[Hermitian]) -> None:
             shared_bytes=matrices * size,
         )
 
-    log_room, log_bytes = _log_size(job)
     tridiagonals = schedule.reserve(batch * (2 * n + 2) * real_bytes)
-    reflectors = (job.vectors, n * n)
-    if job.has_vectors and job.count < n:
-        step = n * (n - 1) // 2
-        reflectors = (schedule.reserve(batch * step * itemsize), step)
-    logs = schedule.reserve(batch * log_bytes) if job.has_vectors else NULL
+    reflectors, logs, log_room = _reserve_for_vectors(schedule)
     launch(
         *("reduce", _TEAM_THREADS, team // reduce_rows, team_scratch * itemsize),
         *(job.matrices, batch, n, int(job.lower), tridiagonals, *reflectors, job.status),

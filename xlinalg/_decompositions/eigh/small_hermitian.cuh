@@ -7,8 +7,9 @@
 //
 // Between them, a matrix's `tridiagonals` are 2n + 2 reals: the diagonal and the n - 1 entries
 // below it, at QL's scale; the exponent that took the matrix to order one; and its PowerSums there.
-// Its `reflectors` are n (n - 1) / 2 scalars, which may lie where its vectors will. For those,
-// `iterate` leaves a log, and the tridiagonal as it is after the logged sweeps.
+// Its `reflectors` are n (n - 1) / 2 scalars. For the vectors, `iterate` leaves a log, and the
+// tridiagonal as it is after the logged sweeps. Unless LOGGED, a log is n^2 scalars of room for the
+// tridiagonal's finished vectors. Either may lie where the matrix's vectors will.
 #include "_backends/gpu/core/invariants.cuh"
 #include "_stages/back_transform/back_transform.cuh"
 #include "_stages/hermitian/ordering.cuh"
@@ -128,6 +129,40 @@ XL_INLINE void report(Status& status, Status outcome) {
   if (outcome != kSolved && status == kSolved) status = outcome;
 }
 
+// The tridiagonal's vectors, where they take the log's place. Those that one block of `transform`
+// takes are interleaved, so that a warp writes whole sectors.
+XL_INLINE Matrix<Real> unlogged_vectors(void* logs, long long matrix, long long batch, int n) {
+  constexpr int kRun = THREADS / VECTOR_TEAM;
+  const long long first = matrix / kRun * kRun;
+  const int size = smaller<long long>(kRun, batch - first);
+  Real* const run = reinterpret_cast<Real*>(static_cast<Scalar*>(logs) + first * n * n);
+  return {run + (matrix - first), size, size * n};
+}
+
+// Returns whether QL converged.
+XL_INLINE bool find_unlogged_vectors(Tridiagonal<Real> t, int patient_sweeps,
+                                     Matrix<Real> vectors) {
+  Real z[CAPACITY][CAPACITY];
+  const auto for_each_entry = [&](auto visit) {
+#pragma unroll
+    for (int k = 0; k < CAPACITY * CAPACITY; ++k) visit(k % CAPACITY, k / CAPACITY);
+  };
+  for_each_entry([&](int i, int j) { z[i][j] = i == t.n - 1 - j; });
+  const auto rotate = [&](int, int, int top, auto& rotations) {
+#pragma unroll
+    for (int k = kGroup - 1; k >= 0; --k)
+#pragma unroll
+      for (int i = 0; i < CAPACITY; ++i)
+        if (top + k < CAPACITY - 1) rotations[k].apply(z[i][top + k + 1], z[i][top + k]);
+  };
+  const QlProgress progress =
+      tridiagonal_ql<CAPACITY, true>(t, patient_sweeps, kSweepsPerValue * t.n, rotate);
+  for_each_entry([&](int i, int j) {
+    if (i < t.n && j < t.n) vectors(i, j) = z[i][j];
+  });
+  return progress.converged;
+}
+
 // Shared memory: 2 * CAPACITY reals for each thread.
 XL_KERNEL(QL_THREADS, 1)
 iterate(Real* tridiagonals, long long batch, int n, void* logs, int log_room, int first, int count,
@@ -138,7 +173,11 @@ iterate(Real* tridiagonals, long long batch, int n, void* logs, int log_room, in
   const Tridiagonal<Real> t{
       {shared_memory<Real>() + threadIdx.x, CAPACITY * QL_THREADS, QL_THREADS}, n};
   pair_entries(Thread(), t, tridiagonals, true, [](Real& own, Real& stored) { own = stored; });
-  if constexpr (VECTORS) {
+  if constexpr (VECTORS && !LOGGED) {
+    const Matrix<Real> vectors = unlogged_vectors(logs, matrix, batch, n);
+    report(status[matrix], find_unlogged_vectors(t, log_room, vectors) ? kSolved : kNotConverged);
+    pair_entries(Thread(), t, tridiagonals, false, [](Real& own, Real& stored) { stored = own; });
+  } else if constexpr (VECTORS) {
     const QlLog<CAPACITY> log(logs, matrix, batch, n, log_room);
     const QlProgress progress = *log.progress = record_ql<true>(t, log);
     pair_entries(Thread(), t, tridiagonals, !progress.converged,
@@ -189,7 +228,7 @@ transform(Real* tridiagonals, long long batch, int n, void* logs, int log_room, 
   tridiagonals += own.matrix * (2 * n + 2);
   const QlLog<CAPACITY> log(logs, own.matrix, batch, n, log_room);
   // A spare team may not read a log that its owner is writing anew.
-  QlProgress progress = own.spare ? QlProgress{0, true} : *log.progress;
+  QlProgress progress = own.spare || !LOGGED ? QlProgress{0, true} : *log.progress;
   Shears* const shears = reinterpret_cast<Shears*>(own.scratch);
   const Tridiagonal<Real> t{{reinterpret_cast<Real*>(shears + kShearCount), CAPACITY}, n};
   pair_entries(team, t, tridiagonals, !progress.converged,
@@ -202,8 +241,13 @@ transform(Real* tridiagonals, long long batch, int n, void* logs, int log_room, 
     for (int k = 0; k < kShare * CAPACITY; ++k)
       visit(k / CAPACITY, team.rank + k / CAPACITY * VECTOR_TEAM, k % CAPACITY);
   };
-  for_each_entry([&](int r, int i, int j) { rows[r][j] = i == n - 1 - j; });
-  for (int most = log_room;; most += log_room) {
+  for_each_entry([&](int r, int i, int j) {
+    if constexpr (LOGGED) rows[r][j] = i == n - 1 - j;
+    else rows[r][j] = i < n && j < n ? unlogged_vectors(logs, own.matrix, batch, n)(i, j) : Real(0);
+  });
+  // The results may overwrite them.
+  if constexpr (!LOGGED) __syncthreads();
+  for (int most = log_room; LOGGED; most += log_room) {
     replay_ql(team, log, progress.sweeps, n, shears, rows);
     if (most >= kSweepsPerValue * n || !Warp().any(!progress.converged)) break;
     // The few matrices that need more than the log holds fill it again.
