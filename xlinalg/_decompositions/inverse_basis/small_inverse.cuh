@@ -20,16 +20,33 @@ small_inverse(const Scalar* __restrict__ v, long long batch, int n, Scalar* inve
   int* const numbers = reinterpret_cast<int*>(vectors + 2 * n);
   const Pivoting pivoting{numbers, numbers + n};
 
+  const Matrix<Scalar> work{memory, stride};
+  const auto frobenius_norm = [&] {
+    Real squares = 0;
+    XL_SHARE_OUT(j, team, 0, n) {
+#pragma unroll 4
+      for (int i = 0; i < n; ++i) squares += abs2(work(i, j));
+    }
+    return square_root(team.sum(squares));
+  };
+
   bool finite = true;
   XL_SHARE_OUT(j, team, 0, n) {
     pivoting.steps[j] = n;
 #pragma unroll 8
-    for (int i = 0; i < n; ++i) finite &= is_finite(memory[i * stride + j] = v[i * n + j]);
+    for (int i = 0; i < n; ++i) finite &= is_finite(work(i, j) = v[i * n + j]);
   }
   finite = !team.any(!finite);
-  const Real norm = estimate_norm(team, {memory, stride}, n, vectors);
-  eliminate(team, {memory, stride}, 0, n, n, pivoting, vectors);
-  const Real condition = norm * estimate_norm(team, {memory, stride}, n, vectors);
+  Real condition = frobenius_norm();
+  team.sync();
+  eliminate(team, work, 0, n, n, pivoting, vectors);
+  condition *= frobenius_norm();
+  // That bound from above clears nearly all matrices, at a fraction of the power method's cost.
+  if (const bool is_cleared = status_of(true, condition) == kSolved; Warp().any(!is_cleared)) {
+    const Real estimate =
+        estimate_norm(team, {v, n}, n, vectors) * estimate_norm(team, {memory, stride}, n, vectors);
+    if (!is_cleared) condition = estimate;
+  }
   if (assigned >= batch) return;
   write_inverse(team, {memory, stride}, n, pivoting, inverse + matrix * n * n);
   if (team.rank == 0) status[matrix] = status_of(finite, condition);
