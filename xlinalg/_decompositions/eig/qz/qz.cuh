@@ -132,9 +132,9 @@ qz(const Scalar* a, const Scalar* b, long long b_step, const Scalar* factor, lon
   for (int turn = !p.has_left; turn < 1 + p.has_right; ++turn) {
     const Side side{p, turn == 0};
     const Matrix<Value> vectors{side.is_left ? left : right, n};
-    find_form_vectors<4>(team, side, stage.scaling, vectors);
+    find_form_vectors<false>(team, side, stage.scaling, vectors);
     team.sync();
-    XL_SHARE_OUT(i, team, 0, n) transform_row<4>(side, i, vectors);
+    XL_SHARE_OUT(i, team, 0, n) transform_row<false>(side, i, vectors);
     team.sync();
     finite &= write_pencil_vectors(team, side, side.is_left ? work.rows : work.columns, vectors);
     team.sync();

@@ -6,9 +6,6 @@
 #include "_decompositions/eig/qz/qz_stored.cuh"
 #include "_decompositions/eig/qz/qz_vectors.cuh"
 
-// Enough loads at once to hide most of global memory's latency.
-constexpr int kTermsAtOnce = sizeof(Scalar) == 16 ? 4 : 8;
-
 XL_KERNEL(THREADS)
 write_values(QZ_STACK_PARAMETERS, int is_homogeneous, Value* values) {
   StoredPencil stored = QZ_STORED(blockIdx.x);
@@ -35,9 +32,8 @@ XL_KERNEL(THREADS)
 substitute(QZ_STACK_PARAMETERS, int is_left) {
   StoredPencil stored = QZ_STORED(blockIdx.x);
   if (!stored.resume()) return;
-  find_form_vectors<kTermsAtOnce>(grid_share(), {stored.pencil, is_left != 0},
-                                  stored.record->scaling,
-                                  {is_left ? stored.left : stored.right, n});
+  find_form_vectors<true>(grid_share(), {stored.pencil, is_left != 0}, stored.record->scaling,
+                          {is_left ? stored.left : stored.right, n});
 }
 
 XL_KERNEL(THREADS)
@@ -45,8 +41,8 @@ multiply_by_basis(QZ_STACK_PARAMETERS, int is_left) {
   StoredPencil stored = QZ_STORED(blockIdx.x);
   if (!stored.resume()) return;
   XL_SHARE_OUT(i, grid_share(), 0, n)
-    transform_row<kTermsAtOnce>({stored.pencil, is_left != 0}, i,
-                                {is_left ? stored.left : stored.right, n});
+    transform_row<true>({stored.pencil, is_left != 0}, i,
+                        {is_left ? stored.left : stored.right, n});
 }
 
 XL_KERNEL(THREADS)

@@ -4,7 +4,7 @@
 // Out: that side's vectors as columns, with unit norm and a real largest entry. The basis is lost.
 // There are three steps, in each of which a thread works alone: `find_form_vectors`,
 // `transform_row` and `write_pencil_vectors`. The result's memory first holds the form's vectors.
-// kUnrolled says how many terms of a sum are loaded at once.
+// kIsLarge says how many terms of a sum are loaded at once.
 #pragma once
 #include "_decompositions/eig/eigenvectors.cuh"
 #include "_decompositions/eig/qz/qz_values.cuh"
@@ -25,20 +25,27 @@ struct Side {
   }
 };
 
-// Calls add(j, x(j, 0)) for j from `first` to `last`, and fills the last run up with zeros. The
-// compiler's own unrolling would leave a short sum to wait for each load in turn.
-template <int kUnrolled, class Add>
+// Calls add(j, x(j, 0)) for j from `first` to `last`.
+template <bool kIsLarge, class Add>
 XL_INLINE void for_each_term(Matrix<Value> x, int first, int last, Add add) {
+  // Enough loads at once to hide most of their latency.
+  constexpr int kAtOnce = kIsLarge && sizeof(Scalar) < 16 ? 8 : 4;
+  if constexpr (kIsLarge) {
+#pragma unroll kAtOnce
+    for (int j = first; j <= last; ++j) add(j, x(j, 0));
+  } else {
+    // Zeros fill the last run up. The compiler would leave its loads to wait for each other.
 #pragma unroll 1
-  for (; first <= last; first += kUnrolled)
+    for (; first <= last; first += kAtOnce)
 #pragma unroll
-    for (int d = 0, j = first; d < kUnrolled; ++d, ++j)
-      add(smaller(j, last), j <= last ? x(j, 0) : Value(0));
+      for (int d = 0, j = first; d < kAtOnce; ++d, ++j)
+        add(smaller(j, last), j <= last ? x(j, 0) : Value(0));
+  }
 }
 
 // The null vector of beta h - alpha t for the diagonal block that starts at row `top`, in column
 // `top` of `vectors`. One thread finds it. Its largest entry ends up in [1/4, 2 kMostGrowth].
-template <int kUnrolled>
+template <bool kIsLarge>
 class NullVector {
  public:
   XL_INLINE NullVector(const Side& side, Scaling scaling, int top, Matrix<Value> vectors)
@@ -83,7 +90,7 @@ class NullVector {
   // Minus row i times the vector, from column `from` on.
   XL_INLINE Value remainder(int i, int from) const {
     Value of_h = Real(0), of_t = Real(0);
-    for_each_term<kUnrolled>(x, from, bottom, [&](int j, Value known) {
+    for_each_term<kIsLarge>(x, from, bottom, [&](int j, Value known) {
       of_h = multiply_add(side.h(i, j), known, of_h);
       of_t = multiply_add(side.t(i, j), known, of_t);
     });
@@ -132,11 +139,11 @@ class NullVector {
   }
 };
 
-template <int kUnrolled, class Team>
+template <bool kIsLarge, class Team>
 XL_INLINE void find_form_vectors(const Team& team, const Side& side, Scaling scaling,
                                  Matrix<Value> vectors) {
   XL_SHARE_OUT(top, team, 0, side.p.n)
-    if (side.pairing(top) >= 0) NullVector<kUnrolled>(side, scaling, top, vectors);
+    if (side.pairing(top) >= 0) NullVector<kIsLarge>(side, scaling, top, vectors);
 }
 
 // Entry i of the vector in a basis's column `top`. A real one has a pair's in two columns.
@@ -152,14 +159,14 @@ XL_INLINE void pack_entry(Matrix<Real> basis, int i, int top, bool is_pair, Valu
 
 // Multiplies row i of the basis by the form's vectors. These are triangular, so that can be done
 // in place from the last column.
-template <int kUnrolled>
+template <bool kIsLarge>
 XL_INLINE void transform_row(const Side& side, int i, Matrix<Value> vectors) {
 #pragma unroll 1
   for (int top = side.p.n - 1; top >= 0; --top) {
     const int pairing = side.pairing(top);
     if (pairing < 0) continue;
     Value sum = Real(0);
-    for_each_term<kUnrolled>(vectors.from(0, top), 0, top + pairing, [&](int j, Value known) {
+    for_each_term<kIsLarge>(vectors.from(0, top), 0, top + pairing, [&](int j, Value known) {
       sum = multiply_add(side.basis(i, j), known, sum);
     });
     pack_entry(side.basis, i, top, pairing, sum);
