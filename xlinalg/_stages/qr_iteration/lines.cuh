@@ -43,7 +43,8 @@ union Transformation {
 };
 
 // The place of a bulge among one step's reflectors. Adjacent lanes then read adjacent ones.
-XL_INLINE int log_slot(int bulge) { return bulge % kLaneBulges * kLineLanes + bulge / kLaneBulges; }
+XL_INLINE int log_slot(int in_lane, int lane) { return in_lane * kLineLanes + lane; }
+XL_INLINE int log_slot(int bulge) { return log_slot(bulge % kLaneBulges, bulge / kLaneBulges); }
 
 // A row or a column in global memory. A column is seen conjugated, which makes it act like a row.
 struct Line {
@@ -135,7 +136,7 @@ XL_INLINE void replay(Line line, Range entries, Range fronts, const ChainReflect
       if (t > 0 && t % 4 == 0 && front + t >= fronts.end) break;
 #pragma unroll
       for (int b = Own - 1; b >= 0; --b) {
-        const ChainReflector reflector = log[b * kLineLanes];
+        const ChainReflector reflector = log[log_slot(b, 0)];
         const int i = kHeld - 3 - 3 * b;
         reflector.apply(held[i], held[i + 1], held[i + 2]);
       }

@@ -46,7 +46,8 @@ struct ChainLane {
     }
   }
   XL_INLINE auto logged(const ChainReflector* step) const {
-    return [=, own = step + group](int b) { return own[(kLaneBulges - 1 - b) * kLineLanes]; };
+    return
+        [own = step + log_slot(0, group)](int b) { return own[log_slot(kLaneBulges - 1 - b, 0)]; };
   }
 };
 
