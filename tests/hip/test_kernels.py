@@ -90,6 +90,6 @@ def test_a_missing_hiprtc_fails_with_the_install_command(monkeypatch, tmp_path):
 
 def test_launch_bounds_leave_small_blocks_their_registers():
     """HIP counts waves on a SIMD where CUDA counts blocks, and the same number would spill."""
-    specs = instantiations(GPUS[0], "D", [(999, 64)], ["eig"])
+    specs = instantiations(GPUS[0], "D", [(2, 64)], ["eig"])
     spec = next(spec for spec in specs if spec.file == "general_reflect")
     assert max(numbers_in(hiprtc.compile_module(spec, "gfx90a"), "vgpr_spill_count")) <= 16

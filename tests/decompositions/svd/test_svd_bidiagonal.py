@@ -14,8 +14,9 @@ from xlinalg._backends.gpu.schedule import forget_schedules
 from xlinalg._core.decomposition import decomposition_of
 from xlinalg._decompositions.svd.bidiagonal import reduction
 from xlinalg._engine import routing
+from xlinalg._stages import held_matrix
 
-CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000)
+CRAMPED = emulator.HOPPER._replace(shared_bytes=36_000, architecture="sm_80")
 
 
 def features(launch):
@@ -25,7 +26,8 @@ def features(launch):
 
 @pytest.fixture
 def small_shares(monkeypatch):
-    """Small matrices get crews, and several runs of columns."""
+    """Small matrices outgrow the registers, and get crews and several runs of columns."""
+    monkeypatch.setitem(held_matrix.TILINGS, 16, held_matrix.TILINGS[16][:2])
     monkeypatch.setattr(reduction, "_CREW_BYTES", 1)
     monkeypatch.setattr(reduction, "_RUN_BYTES", 8192)
     forget_schedules()
@@ -39,13 +41,14 @@ def small_shares(monkeypatch):
     ("facts", "shape", "full", "expected"),
     [
         (CRAMPED._replace(processors=1), (70, 35), True, {"SPREAD", "singular_vectors"}),
-        (CRAMPED._replace(processors=2), (66, 70), False, {"crew of 2"}),
+        (CRAMPED._replace(processors=2), (66, 70), False, {"crew of 2", "bidiagonalize_held"}),
         (CRAMPED._replace(processors=10), (70, 41), False, {"crew of 10"}),
         (CRAMPED._replace(processors=1), (66, 130), True, {"subtract_shadows"}),
+        (emulator.HOPPER, (41, 70), True, {"grouped_vectors"}),
         (CRAMPED._replace(processors=6), (17, 400), False, {"cut_slabs", "crew of 6"}),
         (emulator.CDNA._replace(shared_bytes=26_000), (600, 2), True, {"FAR_ARRAYS"}),
     ],
-    ids=["streamed", "small_crew", "large_crew", "products", "slabs", "far_arrays"],
+    ids=["streamed", "small_crew", "large_crew", "products", "groups", "slabs", "far_arrays"],
 )
 def test_each_layout_with_its_threads_in_reverse(rng, facts, shape, full, expected):
     names, a = singular.families(rng, *shape, "D")
@@ -54,6 +57,16 @@ def test_each_layout_with_its_threads_in_reverse(rng, facts, shape, full, expect
     assert expected <= set().union(*map(features, schedule.launches))
     target = targets.Emulator(facts, reverse=True)
     singular.assert_svd(a, *target.call(xlinalg.svd, a, full_matrices=full, route="bidiagonal"))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("small_shares")
+def test_crews_take_a_stack_in_rounds(rng, monkeypatch):
+    a, facts = gaussian(rng, (3, 66, 70), "D"), CRAMPED._replace(processors=6)
+    monkeypatch.setattr(reduction, "_ON_CHIP_BYTES", a[0].nbytes // 3)
+    launches = schedule_of(facts, a.dtype, a.shape).launches
+    assert [launch.blocks for launch in launches if launch.entry == "bidiagonalize"] == [6, 3]
+    singular.assert_svd(a, *targets.Emulator(facts).call(xlinalg.svd, a))
 
 
 def test_values_alone_are_those_that_come_with_vectors(kernels, rng):

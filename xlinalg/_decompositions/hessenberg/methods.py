@@ -64,7 +64,7 @@ METHODS = (
     kernel_method(
         "blocked_householder",
         "large_general",
-        "n > 32: reflectors in panels",
+        "n > 32: reflectors in registers or in panels",
         _plan_large,
         general.supports_large,
     ),

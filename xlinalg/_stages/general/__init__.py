@@ -90,6 +90,9 @@ def _scratch_size(chosen: Tuning, dtype: DType) -> int:
         weights = most_strips * panels.slices * TILE**2 if panels.slices > 1 else 0
     bulletin = bulletin_size(padded, panels.crew) if panels.is_cooperative else 0
     for_panels = (3 * panels.columns * padded + max(weights, bulletin)) * dtype.itemsize
+    # The survey's reports fit where the panels do.
+    if chosen.tiling and not chosen.is_surveyed:
+        for_panels = 0
     if chain.has_frame:
         board = chain.job_bytes(dtype) + chain.log_bytes(dtype, padded + 3 * chain.bulges)
         return round_up(max(for_panels, board), 128) // dtype.itemsize

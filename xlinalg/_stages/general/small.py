@@ -22,11 +22,12 @@ class Teams(NamedTuple):
 
 
 # Up to each order. Fewer lanes repeat less scalar work, but give a warp more matrices, which soon
-# fill the shared memory. In float64 on an H100, benchmarks/tune.py finds twice the lanes 18 to 59%
-# slower, and half of them from 11% faster at order 6 to 34% slower at 32.
+# fill the shared memory. On an H100, 8 lanes take up to a third longer than 4 at orders 7 to 10
+# in float64 and complex64.
 TEAMS = {
     5: Teams(of_4=1, of_8=1, of_16=1),
     6: Teams(of_4=2, of_8=2, of_16=4),
+    10: Teams(of_4=4, of_8=4, of_16=8),
     12: Teams(of_4=4, of_8=8, of_16=8),
     16: Teams(of_4=16, of_8=16, of_16=16),
     SMALL_ORDER: Teams(of_4=32, of_8=32, of_16=32),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
 from xlinalg._core.arrays import DType
+from xlinalg._stages.held_matrix import Tiling, tiling_for
 
 TILE = 32
 """`kTile` in tile_operands.cuh."""
@@ -20,6 +21,8 @@ WIDE_TILE = 128
 SPREAD_ABOVE = {"survey": 384, "panels": 384, "updates": 384, "iteration": 384}
 """For each stage, the order above which it takes its kernels for large matrices."""
 
+# A shorter stack would take long to repay the compiling of a kernel for each size of matrix.
+_HELD_PER_PROCESSOR = 0.5
 # A panel's update is cut into slices until each processor has about this many warps.
 _BUSY_WARPS = 24
 _SHORTEST_SLICE, _MOST_SLICES = 128, 8
@@ -119,6 +122,8 @@ class DeflationRule(NamedTuple):
 class Tuning(NamedTuple):
     padded: int
     """The order to which H and Z are padded."""
+    tiling: Tiling | None
+    """If registers hold the matrix for its reduction, which then has no panels."""
     panels: Panels
     chain: Chain
     deflation: DeflationRule
@@ -135,9 +140,10 @@ def choose(facts: DeviceFacts, dtype: DType, n: int, batch: int) -> Tuning:
     crew = min(chain.resident_blocks * facts.processors // batch, facts.processors, 1 + n // 16)
     if not chain.has_frame and (crew < _SMALLEST_CREW or n <= (192 if dtype.char == "f" else 96)):
         crew = 1
-    padded = round_up(n, 4)
+    padded, tiling = round_up(n, 4), tiling_for(facts, dtype, n)
     return Tuning(
         padded,
+        tiling if n <= tiling.order and batch >= _HELD_PER_PROCESSOR * facts.processors else None,
         _panels(facts, dtype, n, batch),
         chain,
         DeflationRule() if crew >= _CREW_WITH_ONE_TO_SPARE else DeflationRule(beside_from=n),

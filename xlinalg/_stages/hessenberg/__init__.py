@@ -1,4 +1,4 @@
-"""Blocked Householder reduction of general matrices above order 32 to Hessenberg form."""
+"""Householder reduction of general matrices above order 32 to Hessenberg form."""
 
 from __future__ import annotations
 
@@ -24,6 +24,20 @@ _TILES = {
 
 
 def reduce_to_hessenberg(schedule: Schedule[General]) -> None:
+    job, facts, tiling = schedule.job, schedule.facts, schedule.job.tuning.tiling
+    if tiling is None:
+        _reduce_by_panels(schedule)
+        return
+    schedule.launch(
+        tiling.module("hessenberg_held", job.dtype),
+        job.batch,
+        tiling.threads(facts),
+        *(*job.head, job.z),
+        shared_bytes=tiling.shared_bytes(facts, job.dtype),
+    )
+
+
+def _reduce_by_panels(schedule: Schedule[General]) -> None:
     job = schedule.job
     n, panels = job.n, job.tuning.panels
     for first in range(0, n - 2, panels.columns):

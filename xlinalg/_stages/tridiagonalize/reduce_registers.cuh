@@ -3,37 +3,15 @@
 // In:  see reduction.cuh; order <= SIDE * TILES + 1.
 // Out: the steps down to a leading block of order SIDE * TILES_LEFT + 1. With no tiles left the
 //      reduction is complete.
-// Who: a team of SIDE x SIDE threads per matrix: a block, or a part of its only warp. The matrix is
-//      cut into tiles of that shape, and thread (p, q) has entry (p, q) of each tile on or above
-//      the diagonal, so that all stay busy as it shrinks. Tile columns from HELD_TILES on, which go
-//      first, wait in shared memory. A step costs two barriers.
-// Scratch: `Shared`, in SHARED_BYTES for each team.
+// Who: see cyclic_tiles.cuh. Thread (p, q) has entry (p, q) of each tile on or above the diagonal.
+//      Tile columns from HELD_TILES on, which go first, wait in shared memory. A step costs two
+//      barriers.
+#include "_stages/held_matrix/cyclic_tiles.cuh"
 #include "_stages/tridiagonalize/reduction.cuh"
 
-constexpr int kTeam = SIDE * SIDE, kThreads = larger(kTeam, kLanes), kWarps = ceil_div(kTeam, 32);
-constexpr int kSize = SIDE * TILES;
-constexpr int kPack = Pack<Scalar>::kSize;
-constexpr int kOwnedRows = ceil_div(TILES, SIDE);
+constexpr int kWarps = ceil_div(kTeam, 32);
 constexpr int kHeld = HELD_TILES * (HELD_TILES + 1) / 2;
 constexpr int kOverflow = TILES * (TILES + 1) / 2 - kHeld;
-
-// A vector whose entries p, p + SIDE, ... are adjacent, so that a thread reads them in packs.
-struct CyclicVector {
-  Pack<Scalar> packs[SIDE][ceil_div(TILES, kPack) | 1];
-
-  XL_INLINE Scalar& operator[](unsigned i) {
-    return packs[i % SIDE][i / SIDE / kPack].at[i / SIDE % kPack];
-  }
-  XL_INLINE Scalar at(int p, int tile) const {
-    const Pack<Scalar> pack = packs[p][tile / kPack];
-    return pack.at[tile % kPack];
-  }
-};
-
-// The paddings put the stores of a warp into different banks.
-constexpr int kBanks = smaller<int>(128 / sizeof(Scalar), kTeam), kPadded = round_up(kSize, kBanks);
-constexpr int kRowSumStride = kPadded + SIDE % kBanks;
-constexpr int kColumnSumStride = kPadded + (kBanks > SIDE ? kBanks / SIDE : 1);
 
 struct Shared {
   CyclicVector v, w;  // the update that the tiles have not seen yet
@@ -42,21 +20,17 @@ struct Shared {
   Scalar alpha, product_pivot;
   Scalar column[kSize];
   // Each thread's shares of A x: from its entries' rows, and from their mirror images.
-  Scalar row_sums[SIDE * kRowSumStride], column_sums[SIDE * kColumnSumStride];
+  Scalar row_sums[SIDE * kSpreadSumStride], column_sums[SIDE * kSharedSumStride];
   Scalar overflow[kOverflow * kTeam + 1];
 };
-static_assert(sizeof(Shared) <= SHARED_BYTES, "the launcher's count is out of date");
-
-XL_INLINE int team_in_block() { return kTeam == kThreads ? 0 : threadIdx.x / kTeam; }
 
 struct Reducer {
   Reduction& out;
-  Shared& shared =
-      *reinterpret_cast<Shared*>(shared_memory<char>() + team_in_block() * SHARED_BYTES);
-  const int rank = kTeam == kThreads ? threadIdx.x : threadIdx.x % kTeam;
+  Shared& shared = memory_of_team<Shared>();
+  const int rank = rank_in_team();
   const int p = unsigned(rank) % SIDE, q = unsigned(rank) / SIDE;
   Scalar held[kHeld];
-  Scalar next_column[kOwnedRows];  // for the rows rank, rank + kTeam, ...
+  Scalar next_column[kOwnedLines];  // for the rows rank, rank + kTeam, ...
 
   XL_INLINE explicit Reducer(Reduction& reduction) : out(reduction) {}
 
@@ -83,7 +57,7 @@ struct Reducer {
     });
     const Scalar corner = out.source(size, size);
 #pragma unroll
-    for (int m = 0; m < kOwnedRows; ++m) {
+    for (int m = 0; m < kOwnedLines; ++m) {
       const int row = rank + m * kTeam;
       next_column[m] = row < size ? out.source(row, size) : Scalar(0);
     }
@@ -91,15 +65,13 @@ struct Reducer {
       Real peak = peak_of(corner);
       for_each<TILES>([&](Scalar& a, int, int) { peak = larger(peak, peak_of(a)); });
 #pragma unroll
-      for (int m = 0; m < kOwnedRows; ++m) peak = larger(peak, peak_of(next_column[m]));
-      if constexpr (kTeam > kLanes) peak = Block<kThreads>{shared.warp_sums}.max(peak);
-      else peak = Lanes<smaller(kTeam, kLanes), true>().max(peak);
-      out.adopt_peak(peak, rank == 0);
+      for (int m = 0; m < kOwnedLines; ++m) peak = larger(peak, peak_of(next_column[m]));
+      out.adopt_peak(whole_team(shared.warp_sums).max(peak), rank == 0);
       for_each<TILES>([&](Scalar& a, int, int) { a = out.scaled(a); });
     }
     if (rank == 0) out.record_diagonal(size, out.scaled(corner));
 #pragma unroll
-    for (int m = 0; m < kOwnedRows; ++m) {
+    for (int m = 0; m < kOwnedLines; ++m) {
       const int row = rank + m * kTeam;
       if (row < kSize) publish(m, {Real(0), Real(0), out.scaled(next_column[m])}, size - 1);
     }
@@ -145,7 +117,7 @@ struct Reducer {
       column_sum = multiply_add(conj(a), x[i], column_sum);
     }
     energy += real(conj(x_column) * column_sum);
-    shared.column_sums[p * kColumnSumStride + q + J * SIDE] = column_sum;
+    shared.column_sums[p * kSharedSumStride + q + J * SIDE] = column_sum;
     if constexpr (J + 1 < Most) {
       // With || the compiler warns of unreachable code.
       const bool goes_on = (J + 1 < Least) | (J + 1 < tiles);
@@ -167,7 +139,7 @@ struct Reducer {
     Scalar column_sum = multiply_columns<Least>(tiles, has_pivot, x, row_sums, norm2, energy);
 #pragma unroll
     for (int i = 0; i < Most - 1; ++i)
-      shared.row_sums[q * kRowSumStride + p + i * SIDE] = row_sums[i];
+      shared.row_sums[q * kSpreadSumStride + p + i * SIDE] = row_sums[i];
 
     const Lanes<SIDE, true> tile_column;
     norm2 = tile_column.sum(norm2);
@@ -192,8 +164,9 @@ struct Reducer {
     for (int m = 0; m * SIDE < Most; ++m) {
       const int row = rank + m * kTeam;
       if (row >= tiles * SIDE) break;
-      Scalar product = tree_sum<SIDE, kColumnSumStride>(shared.column_sums + row);
-      if (row < (tiles - 1) * SIDE) product += tree_sum<SIDE, kRowSumStride>(shared.row_sums + row);
+      Scalar product = tree_sum<SIDE, kSharedSumStride>(shared.column_sums + row);
+      if (row < (tiles - 1) * SIDE)
+        product += tree_sum<SIDE, kSpreadSumStride>(shared.row_sums + row);
       EliminatedRow<Scalar> result =
           step.row(row == pivot, next_column[m], product, shared.column[row]);
       if (row < k) out.record(k, row, step, result);
@@ -230,9 +203,7 @@ struct Reducer {
 
 XL_KERNEL(kThreads, BLOCKS)
 reduce_registers(REDUCTION_PARAMETERS, long long batch) {
-  // Spare teams repeat the last matrix, in step with its own team.
-  const long long matrix = 1LL * blockIdx.x * (kThreads / kTeam) + team_in_block();
-  Reduction reduction(smaller(matrix, batch - 1), REDUCTION_ARGUMENTS);
+  Reduction reduction(matrix_of_team(batch), REDUCTION_ARGUMENTS);
   Reducer reducer(reduction);
   reducer.load(order - 1);
   reducer.reduce<TILES>(order - 1);

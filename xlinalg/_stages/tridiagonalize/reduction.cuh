@@ -96,11 +96,3 @@ class Reduction {
   Status* const status_;
   Real scale_ = 1;
 };
-
-// The sum of N values that lie Stride apart, as a tree, whose latency is low.
-template <int N, int Stride = 1, class T>
-XL_INLINE T tree_sum(const T* values) {
-  if constexpr (N == 1) return values[0];
-  else
-    return tree_sum<N / 2, Stride>(values) + tree_sum<N - N / 2, Stride>(values + N / 2 * Stride);
-}

@@ -55,6 +55,12 @@ struct Limits<double> {
 template <class R>
 constexpr R kSafeSquare = Limits<R>::tiny / Limits<R>::eps;
 
+// Hands a constant to a generic lambda.
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
 template <class T>
 XL_CONSTEXPR T larger(T a, T b) {
   return a > b ? a : b;

@@ -108,6 +108,16 @@ struct Block {
   }
 };
 
+// The sum of Count values that lie Stride apart, as a tree, whose latency is low.
+template <int Count, int Stride = 1, class T>
+XL_INLINE T tree_sum(const T* values) {
+  constexpr int kHalf = Count / 2;
+  if constexpr (Count == 1) return values[0];
+  else
+    return tree_sum<kHalf, Stride>(values) +
+           tree_sum<Count - kHalf, Stride>(values + kHalf * Stride);
+}
+
 // Deals the indices first <= i < end out to the team's members. Each gets few, so unrolling would
 // only add code.
 #define XL_SHARE_OUT(i, team, first, end) \

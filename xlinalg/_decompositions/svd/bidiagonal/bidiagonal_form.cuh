@@ -9,3 +9,7 @@ constexpr int kPeakExponent = 18;
 struct Exponents {
   int input, bidiagonal;
 };
+
+XL_INLINE int bidiagonal_exponent(Real peak) {
+  return peak > 0 ? scaling_exponent(peak, kPeakExponent) : 0;
+}

@@ -5,6 +5,7 @@
 //      block loaded; and the status. A matrix that is not finite is replaced by zeros. `left` holds
 //      the k reflectors of Q and `right` those of conj(P): number j is zero above row j, and one
 //      there.
+//      With SPREAD and fewer `steps` than k, bidiagonalize_held.cuh must take the others.
 //      Without TWO_SIDED it is a QR factorization (xGEQR2) of finite matrices with entries near one
 //      at most: `right` gets the row-major R, and of the rest only Q is written.
 // Who: a team of TEAM lanes or a block for each matrix; with SPREAD, a crew of blocks, to which the
@@ -67,7 +68,7 @@ struct Bidiagonalizer {
   const SweepArrays arrays;
   const ColumnRun<int> near;
   const ColumnRun<long long> far;
-  const int rows, k, ld, own, run_packs;
+  const int rows, k, steps, ld, own, run_packs;
   Scalar* const exchange;
 
   XL_INLINE int index_of(int column) const { return rank() + column * size(); }
@@ -233,7 +234,21 @@ struct Bidiagonalizer {
     return pass.has_product ? pass.groups : 0;
   }
 
-  // Returns the largest entry of the bidiagonal matrix.
+  // Writes the columns from j on to `left`, with the right reflector j applied.
+  XL_INLINE void leave_rest(int j, Scalar* left) const {
+    const Lanes<smaller(TEAM, 32)> lanes;
+#pragma unroll 1
+    for (int column = column_from(j) + team.rank / 32; column < own; column += kParts) {
+      const int index = index_of(column);
+      const Scalar of_w = index == j ? Scalar(1) : arrays.coefficients[column].of_w;
+      XL_SHARE_OUT_UNROLLED(2, row, lanes, j, rows) {
+        const Scalar w = row == j ? header.w_head : scalars_of(arrays.w)[row];
+        left[1LL * index * ld + row] = multiply_add(-w, of_w, column_at(column)[row]);
+      }
+    }
+  }
+
+  // Returns the largest entry of the bidiagonal matrix so far.
   XL_INLINE Real reduce(Real* d, Real* e, Scalar* left, Scalar* right, Scalar* left_taus,
                         Scalar* right_taus) {
     Real peak = 0;
@@ -251,15 +266,18 @@ struct Bidiagonalizer {
           size() == 1 ? reflect_right(j, mine) : reflect_right(j, gathered(j, mine));
       if (TWO_SIDED) record_right(j, of_row.tail_scale, right + 1LL * j * round_up(k, kPack));
       team.sync();
+      if (TWO_SIDED && j % size() == rank() && team.rank == 0)
+        right_taus[j] = conj(of_row.tau), e[j > 0 ? j - 1 : k - 1] = of_row.beta;
+      if (SPREAD && j == steps) {
+        leave_rest(j, left);
+        break;
+      }
       const Reflector<Scalar> of_column =
           make_reflector(header.x_head, header.column_squares.total());
       if (j % size() == rank()) {
         record_left(j, of_column.tail_scale, left + 1LL * j * ld);
         if (team.rank == 0) left_taus[j] = of_column.tau;
-        if (TWO_SIDED && team.rank == 0) {
-          d[j] = of_column.beta, right_taus[j] = conj(of_row.tau);
-          e[j > 0 ? j - 1 : k - 1] = of_row.beta;
-        }
+        if (TWO_SIDED && team.rank == 0) d[j] = of_column.beta;
       }
       peak = larger(peak, larger(abs1(of_row.beta), abs1(of_column.beta)));
       if (j + 1 < k) parts = sweep(j, of_column);
@@ -273,13 +291,13 @@ struct Bidiagonalizer {
 XL_KERNEL(THREADS, BLOCKS)
 bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, Real* e,
               Scalar* left, Scalar* left_taus, Scalar* right, Scalar* right_taus,
-              Exponents* exponents, Real* squares, Status* status, int near_packs, int array_packs,
-              int cached, int run_packs, Packed* far, int crew_size, unsigned* barriers,
-              Scalar* exchange) {
+              Exponents* exponents, Real* squares, Status* status, int steps, int first_crew,
+              int near_packs, int array_packs, int cached, int run_packs, Packed* far,
+              int crew_size, unsigned* barriers, Scalar* exchange) {
   const Crew crew(SPREAD ? crew_size : 1, barriers);
   // Spare teams repeat the last matrix, to stay in step with their warp.
   const long long matrix =
-      smaller(1LL * crew.problem * (THREADS / TEAM) + threadIdx.x / TEAM, batch - 1);
+      smaller(1LL * (first_crew + crew.problem) * (THREADS / TEAM) + threadIdx.x / TEAM, batch - 1);
   const int k = smaller(m, n), packs = ld / kPack, own = ceil_div(k - crew.rank, crew.size);
   Packed* const shared = shared_memory<Packed>() + threadIdx.x / TEAM * near_packs;
 #if TEAM == THREADS
@@ -304,10 +322,11 @@ bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, R
       {reinterpret_cast<Packed*>(left) + 1LL * crew.rank * packs, 1LL * crew.size * packs, 0},
       larger(m, n),
       k,
+      steps,
       ld,
       own,
       run_packs,
-      exchange + matrix * 2 * (crew.size + 2) * (ld + kPack)};
+      exchange + 1LL * crew.problem * 2 * (crew.size + 2) * (ld + kPack)};
 
   if (!TWO_SIDED) {
     reducer.load(a, false, 1);
@@ -326,8 +345,7 @@ bidiagonalize(const Scalar* a, long long batch, int m, int n, int ld, Real* d, R
   const Real peak =
       reducer.reduce(d + matrix * k, e + matrix * k, left, right + matrix * k * round_up(k, kPack),
                      left_taus + matrix * k, right_taus + matrix * k);
-  if (team.rank == 0 && crew.rank == 0)
-    exponents[matrix].bidiagonal = peak > 0 ? scaling_exponent(peak, kPeakExponent) : 0;
+  if (team.rank == 0 && crew.rank == 0) exponents[matrix].bidiagonal = bidiagonal_exponent(peak);
 }
 
 XL_KERNEL(THREADS)

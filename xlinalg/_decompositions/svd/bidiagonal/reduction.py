@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
-from xlinalg._backends.gpu.schedule import NULL, Address, Module, Schedule
+from xlinalg._backends.gpu.schedule import NULL, Address, Argument, Module, Schedule
 from xlinalg._decompositions.svd.job import Bidiagonal, Reflectors, Singular
+from xlinalg._stages.held_matrix import tiling_for
 
 # Columns of so many packs are read in whole cache lines.
 _LONG_PACKS = 128
@@ -18,6 +19,10 @@ _PACKS_PER_THREAD = 16
 # A crew gets a block for so many bytes, and for no fewer columns than this.
 _CREW_BYTES = 64 * 1024
 _FEWEST_COLUMNS = 4
+# On an H100, shared memory and the L2 cache hold so much for each block. Crews take the matrices
+# of a stack in rounds, if these sizes of crew then keep them on the chip.
+_ON_CHIP_BYTES = 350 * 1024
+_CREWS_IN_ROUNDS = range(3, 13)
 # Columns in global memory are read twice, in runs of this size.
 _RUN_BYTES = 128 * 1024
 _SPREAD_SHARED_BYTES = 195 * 1024
@@ -72,8 +77,12 @@ def _resident_shape(schedule: Schedule[Singular]) -> _Shape | None:
 
 def _spread_shape(schedule: Schedule[Singular]) -> _Shape:
     job = schedule.job
-    useful = blocks_for(job.m * job.n * job.dtype.itemsize, _CREW_BYTES)
-    crew = min(schedule.largest_crew(job.batch), useful, max(1, job.k // _FEWEST_COLUMNS))
+    size, crew = job.m * job.n * job.dtype.itemsize, schedule.largest_crew(job.batch)
+    on_chip = blocks_for(size, _ON_CHIP_BYTES)
+    if on_chip in _CREWS_IN_ROUNDS and crew < on_chip <= schedule.largest_crew(1):
+        rounds = blocks_for(job.batch, schedule.largest_crew(1) // on_chip)
+        crew = schedule.largest_crew(blocks_for(job.batch, rounds))
+    crew = min(crew, blocks_for(size, _CREW_BYTES), max(1, job.k // _FEWEST_COLUMNS))
     return _shape(job, _SPREAD_THREADS, crew)._replace(is_spread=True)
 
 
@@ -85,17 +94,42 @@ def _reserve_reflectors(schedule: Schedule[Singular], rows: int, packs: int) -> 
 
 
 def bidiagonalize(schedule: Schedule[Singular]) -> Bidiagonal:
-    job, shape = schedule.job, _resident_shape(schedule) or _spread_shape(schedule)
-    counts = (job.k, job.k, 2, shape.crew)
+    """Columns are swept in memory until the rest of the matrix fits a team's registers."""
+    job, facts = schedule.job, schedule.facts
+    tiling = tiling_for(facts, job.dtype, job.rows)
+    shape = _resident_shape(schedule) or _spread_shape(schedule)
+    swept = max(0, job.rows - tiling.order)
+    # The registers hold a square, and lose their lead if most of it is padding.
+    if job.k - swept <= (job.rows - swept) // 2 or (swept and not shape.is_spread):
+        swept = job.k
+    parts = shape.crew if swept else 1
     d, e, exponents, squares = (
-        schedule.reserve(job.batch * count * job.real_dtype.itemsize) for count in counts
+        schedule.reserve(job.batch * count * job.real_dtype.itemsize)
+        for count in (job.k, job.k, 2, parts)
     )
     left = _reserve_reflectors(schedule, job.rows, shape.column_packs)
     right = _reserve_reflectors(schedule, job.k, blocks_for(job.k * job.dtype.itemsize, PACK_BYTES))
-    form = Bidiagonal(d, e, exponents, squares, shape.crew, left, right)
-    with schedule.stage():
-        _launch(schedule, form, shape)
+    form = Bidiagonal(d, e, exponents, squares, parts, left, right)
+    if swept:
+        with schedule.stage():
+            _launch(schedule, form, shape, swept)
+    if swept < job.k:
+        schedule.launch(
+            tiling.module("bidiagonalize_held", job.dtype),
+            blocks_for(job.batch, tiling.teams(facts)),
+            tiling.threads(facts),
+            *(*_arguments(job, form), swept),
+            shared_bytes=tiling.shared_bytes(facts, job.dtype),
+        )
     return form
+
+
+def _arguments(job: Singular, form: Bidiagonal) -> tuple[Argument, ...]:
+    """What both kernels take first."""
+    return (
+        *(job.matrices, job.batch, job.m, job.n, form.left.ld, form.d, form.e),
+        *(*form.left[:2], *form.right[:2], form.exponents, form.squares, job.status),
+    )
 
 
 def triangularize(schedule: Schedule[Singular], triangles: Address) -> Reflectors:
@@ -104,11 +138,11 @@ def triangularize(schedule: Schedule[Singular], triangles: Address) -> Reflector
     left = _reserve_reflectors(schedule, schedule.job.rows, shape.column_packs)
     form = Bidiagonal(NULL, NULL, NULL, NULL, 0, left, Reflectors(triangles, NULL, 0, 0))
     with schedule.stage():
-        _launch(schedule, form, shape)
+        _launch(schedule, form, shape, schedule.job.k)
     return left
 
 
-def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape) -> None:
+def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape, steps: int) -> None:
     job, crew, threads, is_spread = schedule.job, shape.crew, shape.threads, shape.is_spread
     near_packs, cached, far_arrays = _resident_packs(shape), shape.columns, False
     if is_spread:
@@ -129,20 +163,22 @@ def _launch(schedule: Schedule[Singular], form: Bidiagonal, shape: _Shape) -> No
         "FAR_ARRAYS": far_arrays,
     }
     module = Module("bidiagonalize", job.dtype, defines)
-    barriers = schedule.reserve_barriers(job.batch, crew)
-    if crew > 1:
-        words = schedule.words_since(barriers)
-        schedule.launch(module, 1, threads, barriers, words, entry="clear_barriers")
-    lines = job.batch * 2 * (crew + 2) * (crew > 1)
-    schedule.launch(
-        module,
-        blocks_for(job.batch, threads // shape.team) * crew,
-        threads,
-        *(job.matrices, job.batch, job.m, job.n, form.left.ld, form.d, form.e),
-        *(*form.left[:2], *form.right[:2], form.exponents, form.squares),
-        *(job.status, near_packs, shape.array_packs, cached, _RUN_BYTES // PACK_BYTES),
-        schedule.reserve(far_arrays * job.batch * crew * shape.array_packs * PACK_BYTES),
-        *(crew, barriers, schedule.reserve(lines * (shape.column_packs + 1) * PACK_BYTES)),
-        shared_bytes=threads // shape.team * near_packs * PACK_BYTES,
-        cooperative=crew > 1,
-    )
+    crews = blocks_for(job.batch, threads // shape.team)
+    at_once = min(crews, schedule.largest_crew(1) // crew) if crew > 1 else crews
+    barriers = schedule.reserve_barriers(at_once, crew)
+    words, lines = schedule.words_since(barriers), at_once * 2 * (crew + 2) * (crew > 1)
+    far = schedule.reserve(far_arrays * at_once * crew * shape.array_packs * PACK_BYTES)
+    exchange = schedule.reserve(lines * (shape.column_packs + 1) * PACK_BYTES)
+    for first in range(0, crews, at_once):
+        if crew > 1:
+            schedule.launch(module, 1, threads, barriers, words, entry="clear_barriers")
+        schedule.launch(
+            module,
+            min(at_once, crews - first) * crew,
+            threads,
+            *(*_arguments(job, form), steps, first),
+            *(near_packs, shape.array_packs, cached, _RUN_BYTES // PACK_BYTES),
+            *(far, crew, barriers, exchange),
+            shared_bytes=threads // shape.team * near_packs * PACK_BYTES,
+            cooperative=crew > 1,
+        )

@@ -8,6 +8,7 @@ from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES, ProductShape
 from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
 from xlinalg._decompositions.svd.job import Reflectors, Singular
+from xlinalg._stages.matrix_unit import has_matrix_unit
 
 _SHORT_THREADS = 128
 _LANE_PACKS = 8
@@ -23,6 +24,30 @@ _TILES = {
     8: ProductShape(warps_down=2, warps_across=2, lane_rows=4, depth=16, resident_blocks=3),
     16: ProductShape(warps_down=2, warps_across=2, lane_rows=2, depth=8, resident_blocks=3),
 }
+
+
+class Strips(NamedTuple):
+    """As grouped_vectors.cuh describes it."""
+
+    tiles: int
+    parts: int
+    strips: int
+    blocks: int
+
+
+# For real and complex scalars. Each holds more rows than the one before.
+STRIPS = {
+    "f": (
+        Strips(4, 1, 2, 10),
+        Strips(8, 1, 4, 4),
+        Strips(16, 1, 4, 2),
+        Strips(16, 2, 4, 1),
+        Strips(16, 4, 2, 1),
+    ),
+    "c": (Strips(4, 1, 2, 6), Strips(8, 1, 4, 2), Strips(8, 2, 2, 2), Strips(8, 4, 2, 1)),
+}
+# Fewer reflectors gain little by groups, or would take `pinv` past its bound on memory.
+FEWEST_GROUPED = {"f": 34, "d": 28, "F": 65, "D": 33}
 
 
 class Side(NamedTuple):
@@ -42,7 +67,48 @@ def transform(schedule: Schedule[Singular], side: Side) -> None:
     fits_warp = rows * job.dtype.itemsize <= 32 * _LANE_PACKS * PACK_BYTES
     is_short = rows <= SHORT_ROWS[job.dtype.char] or (are_few and fits_warp)
     with schedule.stage():
-        (_in_registers if is_short else _by_products)(schedule, side)
+        if strips := _strips_for(schedule, side):
+            _in_groups(schedule, side, strips)
+        else:
+            (_in_registers if is_short else _by_products)(schedule, side)
+
+
+def _strips_for(schedule: Schedule[Singular], side: Side) -> Strips | None:
+    job, rows = schedule.job, side.reflectors.rows
+    if not has_matrix_unit(schedule.facts) or job.k < FEWEST_GROUPED[job.dtype.char]:
+        return None
+    return next((s for s in STRIPS[job.dtype.kind] if rows <= 8 * s.tiles * s.parts), None)
+
+
+def _in_groups(schedule: Schedule[Singular], side: Side, shape: Strips) -> None:
+    job, (entries, taus, ld, rows) = schedule.job, side.reflectors
+    is_complex, itemsize = job.dtype.kind == "c", job.dtype.itemsize
+    warps, count = shape.strips * shape.parts, blocks_for(job.k, 8)
+    groups = schedule.reserve(
+        job.batch * count * (2 * blocks_for(rows, 8) + 1 - count) * 64 * itemsize
+    )
+    shadows = 8 * (32 * warps if shape.parts > 1 else 1) * (16 if is_complex else 8)
+    shared_bytes = 4 * shape.tiles * shape.parts * 64 * itemsize + shadows
+    defines = {name.upper(): value for name, value in shape._asdict().items()} | {
+        "SHARED_BYTES": shared_bytes,
+        "REAL_PRODUCTS": 3 if is_complex else 1,
+    }
+    module = Module("grouped_vectors", job.dtype, defines)
+    schedule.launch(
+        module,
+        blocks_for(job.batch * count, warps),
+        32 * warps,
+        *(entries, taus, ld, job.batch, job.k, rows, groups),
+        entry="form_groups",
+    )
+    schedule.launch(
+        module,
+        job.batch * blocks_for(side.count, 16 * shape.strips),
+        32 * warps,
+        *(groups, side.vectors, int(side.are_real), job.k, rows),
+        *(side.count, int(side.is_transposed), side.result),
+        shared_bytes=shared_bytes,
+    )
 
 
 def _in_registers(schedule: Schedule[Singular], side: Side) -> None:
