@@ -50,7 +50,7 @@ class _Workers(NamedTuple):
     shared_bytes: int = 0
 
 
-def _ordinary_workers(schedule: Schedule[Task]) -> _Workers:
+def _ordinary_workers(schedule: Schedule[Task], least_resident: int = 1) -> _Workers:
     task = schedule.job
     n, batch = task.n, task.batch
     if n <= _MOST_LANES:
@@ -59,6 +59,7 @@ def _ordinary_workers(schedule: Schedule[Task]) -> _Workers:
         return _Workers({"TEAM": team, "THREADS": _LANES_THREADS}, _LANES_THREADS, blocks)
     shape = product_shape(schedule.facts, task.dtype, batch, n, n)
     shape = _with_spare_registers(shape, task.dtype)
+    shape = shape._replace(resident_blocks=max(least_resident, shape.resident_blocks))
     crew = min(schedule.largest_crew(batch), shape.tiles(n, n))
     defines = {"TEAM": 0, "ON_UNIT": 0, **shape.defines()}
     return _Workers(defines, shape.threads, batch * crew, crew, shape.shared_bytes(task.dtype))
@@ -109,7 +110,8 @@ def _plan_from_schur_form(schedule: Schedule[Task]) -> None:
     stride = (2 + is_logarithm) * n * n + _LINE_VALUES * n
     scratch = schedule.reserve(task.batch * stride * task.complex_dtype.itemsize)
     arguments = (bases, scratch, stride, n // task.options.copies, int(is_logarithm))
-    workers = _ordinary_workers(schedule)
+    # The triangular factor's steps wait for memory, and a second block fills those waits.
+    workers = _ordinary_workers(schedule, 1 + (task.batch > schedule.facts.processors))
     _launch(schedule, "schur_function", workers, *arguments, LINE_VALUES=_LINE_VALUES)
 
 

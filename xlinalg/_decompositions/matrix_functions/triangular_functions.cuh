@@ -13,6 +13,28 @@ XL_INLINE Value inner_sum(Matrix<Value> a, Matrix<Value> b, int i, int j, int en
   return sum;
 }
 
+constexpr int kBand = 8;
+
+// Takes from the band of superdiagonals that starts at `first` the terms U(i, k) U(k, j) with
+// i + kBand <= k < i + first. Those are all known, so their loads overlap and share a cache line.
+XL_INLINE void subtract_known_terms(Workers& workers, Matrix<Value> u, int first) {
+  constexpr int kAtOnce = 4;
+  const int rows = workers.n - first;
+  XL_SHARE_OUT(item, workers, 0, kBand / kAtOnce * rows) {
+    const int i = item % rows, j = i + first + item / rows * kAtOnce;
+    Value sums[kAtOnce] = {};
+#pragma unroll 4
+    for (int k = i + kBand; k < i + first; ++k)
+#pragma unroll
+      for (int g = 0; g < kAtOnce; ++g)
+        sums[g] = multiply_add(u(i, k), u(k, smaller(j + g, workers.n - 1)), sums[g]);
+#pragma unroll
+    for (int g = 0; g < kAtOnce; ++g)
+      if (j + g < workers.n) u(i, j + g) = u(i, j + g) - sums[g];
+  }
+  workers.sync();
+}
+
 // In place, one superdiagonal after another (Bjorck and Hammarling, 1983). The diagonal holds its
 // roots already. Returns this thread's largest entry of T - U^2 between two roots of zero, which
 // is rounding error unless that eigenvalue is defective.
@@ -23,9 +45,16 @@ XL_INLINE Real take_root(Workers& workers, Matrix<Value> u, Matrix<Value> weight
   Real left_over = 0;
 #pragma unroll 1
   for (int d = 1; d < workers.n; ++d) {
+    const int known = TEAM ? 0 : larger(0, d / kBand - 1) * kBand;
+    if (known > 0 && d % kBand == 0) subtract_known_terms(workers, u, d);
     XL_SHARE_OUT(i, workers, 0, workers.n - d) {
       const int j = i + d;
-      const Value rest = u(i, j) - inner_sum(u, u, i, j, j);
+      Value rest = u(i, j);
+#pragma unroll 4
+      for (int step = 1; step < d - known; ++step) {
+        const int k = i + step + (step < kBand ? 0 : known);
+        rest = multiply_add(-u(i, k), u(k, j), rest);
+      }
       Value entry = divide(rest, u(i, i) + u(j, j));
       if (is_zero(u(j, j))) {
         const Value combined = inner_sum(u, weights, i, j, j);
