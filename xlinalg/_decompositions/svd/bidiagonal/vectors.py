@@ -44,7 +44,7 @@ STRIPS = {
         Strips(16, 2, 4, 1),
         Strips(16, 4, 2, 1),
     ),
-    "c": (Strips(4, 1, 2, 6), Strips(8, 1, 4, 2), Strips(8, 2, 2, 2), Strips(8, 4, 2, 1)),
+    "c": (Strips(8, 1, 4, 2), Strips(8, 2, 2, 2), Strips(8, 4, 2, 1)),
 }
 # Fewer reflectors gain little by groups, or would take `pinv` past its bound on memory.
 FEWEST_GROUPED = {"f": 34, "d": 28, "F": 65, "D": 33}
