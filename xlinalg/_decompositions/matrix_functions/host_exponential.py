@@ -96,10 +96,10 @@ def _by_pade(a: Array) -> Array:
 def _by_series(powers: Array, squarings: Array) -> Array:
     x = _series_without_identity(powers, squarings)
     _diagonal(x)[...] += 1
-    counts = squarings.tolist()
-    for _ in range(min(counts)):
+    fewest = squarings.min()
+    for _ in range(fewest):
         x = x @ x
-    for done in range(min(counts), max(counts)):
+    for done in range(fewest, squarings.max()):
         part = x[wanted := squarings > done]
         x[wanted] = part @ part
     return x
