@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for
-from xlinalg._backends.gpu.schedule import Argument, Module, Schedule
+from xlinalg._backends.gpu.schedule import Argument, Module, Schedule, defines_of
 from xlinalg._core.arrays import DType
 from xlinalg._stages.hermitian import Hermitian
 
@@ -44,7 +44,7 @@ class UnitShape(NamedTuple):
         return blocks_for(rows, self.rows) * blocks_for(columns, self.columns)
 
     def defines(self) -> dict[str, int]:
-        return {name.upper(): value for name, value in zip(self._fields, self, strict=True)}
+        return defines_of(self)
 
     def module(self, file: str, dtype: DType, **defines: int) -> Module:
         return Module(file, dtype, self.defines() | defines)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for
+from xlinalg._backends.gpu.schedule import defines_of
 from xlinalg._core.arrays import DType
 
 PACK_BYTES = 16
@@ -39,7 +40,7 @@ class ProductShape(NamedTuple):
         return 2 * self.depth * ((self.rows + self.columns) * dtype.itemsize + 4 * PACK_BYTES)
 
     def defines(self) -> dict[str, int]:
-        return {name.upper(): value for name, value in zip(self._fields, self, strict=True)}
+        return defines_of(self)
 
 
 # From the largest tile to the smallest, for each dtype.

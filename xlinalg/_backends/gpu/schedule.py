@@ -56,6 +56,11 @@ class Module(NamedTuple):
     defines: dict[str, int]
 
 
+def defines_of(shape: NamedTuple) -> dict[str, int]:
+    """The fields of a launch shape, named as its kernel reads them."""
+    return {name.upper(): value for name, value in shape._asdict().items()}
+
+
 class Launch(NamedTuple):
     module: Module
     entry: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
-from xlinalg._backends.gpu.schedule import Address, Module, Schedule
+from xlinalg._backends.gpu.schedule import Address, Module, Schedule, defines_of
 from xlinalg._core.arrays import DType
 from xlinalg._stages.band.layout import BAND, mailbox_bytes, stride_of
 from xlinalg._stages.hermitian import Hermitian, Reduced
@@ -100,7 +100,7 @@ def _factor(
     shape = PANEL_SHAPES[job.dtype.itemsize]
     crew = blocks_for(block[-1], shape.rows)
     turns = blocks_for(job.batch, schedule.facts.processors * shape.blocks // crew)
-    defines = {name.upper(): value for name, value in shape._asdict().items()}
+    defines = defines_of(shape)
     schedule.launch(
         Module("factor_panel", job.dtype, defines),
         blocks_for(job.batch, turns) * crew,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for
-from xlinalg._backends.gpu.schedule import Address, Module, Schedule
+from xlinalg._backends.gpu.schedule import Address, Module, Schedule, defines_of
 from xlinalg._stages.band.layout import BAND, GROUP, groups_of, stations_of
 from xlinalg._stages.hermitian import Hermitian, wanted_interval
 
@@ -57,7 +57,7 @@ def apply(schedule: Schedule[Hermitian], reflectors: Address) -> None:
     shape = _shape(schedule)
     tile, wide_size = GROUP * _STRIP * shape.strips, 16 if job.dtype.kind == "c" else 8
     staged = shape.stages * (shape.layers * _GROUP_SCALARS + tile) * itemsize
-    defines = {name.upper(): value for name, value in shape._asdict().items()}
+    defines = defines_of(shape)
     schedule.launch(
         Module("reflect_groups", job.dtype, defines),
         batch * blocks_for(job.count, _STRIP * shape.strips),

@@ -6,8 +6,20 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import DeviceFacts, blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES
-from xlinalg._backends.gpu.schedule import Module
+from xlinalg._backends.gpu.schedule import Module, defines_of
 from xlinalg._core.arrays import DType
+
+
+def team_bytes(side: int, tiles: int, itemsize: int, sums: int, overflow: int) -> int:
+    """At least the size of a team's `Shared`, in the layouts of cyclic_tiles.cuh.
+
+    It has three cyclic vectors, a plain one, the shares of so many `sums` for each line, and the
+    `overflow` tiles that registers do not hold.
+    """
+    vectors = 3 * side * (blocks_for(tiles * itemsize, PACK_BYTES) | 1) * PACK_BYTES
+    shares = sums * side * (round_up(side * tiles * itemsize, 128) + 64)
+    # An odd multiple of 64 puts the two teams of a warp in different banks.
+    return round_up(vectors + shares + (side * tiles + overflow * side**2) * itemsize, 128) + 192
 
 
 class Tiling(NamedTuple):
@@ -37,16 +49,13 @@ class Tiling(NamedTuple):
         return self.teams(facts) * self._team_bytes(dtype)
 
     def module(self, file: str, dtype: DType) -> Module:
-        defines = {name.upper(): value for name, value in self._asdict().items()}
+        defines = defines_of(self)
         return Module(file, dtype, defines | {"SHARED_BYTES": self._team_bytes(dtype)})
 
     def _team_bytes(self, dtype: DType) -> int:
-        side, size = self.side, dtype.itemsize
-        vectors = 3 * side * (blocks_for(self.tiles * size, PACK_BYTES) | 1) * PACK_BYTES
-        shares = side * (round_up(self.order * size, 128) + 64)
-        overflow = (self.tiles**2 - self.held) * side**2
-        # An odd multiple of 64 puts the two teams of a warp in different banks.
-        return round_up(vectors + shares + (self.order + overflow) * size, 128) + 192
+        return team_bytes(
+            self.side, self.tiles, dtype.itemsize, sums=1, overflow=self.tiles**2 - self.held
+        )
 
 
 # By the size of a scalar. Small teams repeat less work, and more of them share a processor.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xlinalg._backends.gpu.schedule import Address, Module, Schedule
+from xlinalg._backends.gpu.schedule import Address, Module, Schedule, defines_of
 from xlinalg._stages.general import General
 
 
@@ -10,7 +10,7 @@ def reduce_to_schur(schedule: Schedule[General], values: Address) -> None:
     """`values` gets the eigenvalues."""
     job = schedule.job
     dtype, chain = job.dtype, job.tuning.chain
-    defines = {name.upper(): value for name, value in chain._asdict().items()} | {
+    defines = defines_of(chain) | {
         "WINDOW_STRIDE": chain.window_stride(dtype),
         "HAS_HELPERS": job.tuning.crew > 1 and not chain.has_frame,
         "SHARED_BYTES": chain.shared_bytes(dtype),

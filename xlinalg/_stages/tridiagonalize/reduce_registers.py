@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
-from xlinalg._backends.gpu.product import PACK_BYTES
 from xlinalg._backends.gpu.schedule import Module, Schedule
+from xlinalg._stages.held_matrix import team_bytes
 from xlinalg._stages.hermitian import Hermitian, Reduced
 
 # A team has `side` x `side` threads, and the matrix is cut into tiles of that shape. This is the
@@ -95,11 +95,8 @@ def _triangle(tiles: int) -> int:
 
 def _shared_bytes(side: int, tiles: int, itemsize: int) -> int:
     """At least the size of `Shared` in reduce_registers.cuh."""
-    vectors = 3 * side * (blocks_for(tiles * itemsize, PACK_BYTES) | 1) * PACK_BYTES
-    sums = 2 * side * (round_up(side * tiles * itemsize, 128) + 64)
-    overflow = (_triangle(tiles) - _triangle(_held_tiles(tiles, itemsize))) * side * side
-    # An odd multiple of 64 puts the two teams of a warp in different banks.
-    return round_up(vectors + sums + (side * tiles + overflow) * itemsize, 128) + 192
+    overflow = _triangle(tiles) - _triangle(_held_tiles(tiles, itemsize))
+    return team_bytes(side, tiles, itemsize, sums=2, overflow=overflow)
 
 
 def _launch(

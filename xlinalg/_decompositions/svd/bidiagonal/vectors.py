@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from xlinalg._backends.gpu.device import blocks_for, round_up
 from xlinalg._backends.gpu.product import PACK_BYTES, ProductShape
-from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule
+from xlinalg._backends.gpu.schedule import Address, Argument, Module, Schedule, defines_of
 from xlinalg._decompositions.svd.job import Reflectors, Singular
 from xlinalg._stages.matrix_unit import has_matrix_unit
 
@@ -89,7 +89,7 @@ def _in_groups(schedule: Schedule[Singular], side: Side, shape: Strips) -> None:
     )
     shadows = 8 * (32 * warps if shape.parts > 1 else 1) * (16 if is_complex else 8)
     shared_bytes = 4 * shape.tiles * shape.parts * 64 * itemsize + shadows
-    defines = {name.upper(): value for name, value in shape._asdict().items()} | {
+    defines = defines_of(shape) | {
         "SHARED_BYTES": shared_bytes,
         "REAL_PRODUCTS": 3 if is_complex else 1,
     }
